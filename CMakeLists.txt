@@ -24,7 +24,7 @@ function(add_rsedge_library name)
 endfunction()
 
 # Unfused arithmetic, here and under nvcc, is what makes x86, Arm and the GPU give the same bits.
-add_rsedge_library(rsedge_cpu plugins/cpu/select.cpp)
+add_rsedge_library(rsedge_cpu plugins/cpu/letterbox.cpp plugins/cpu/select.cpp)
 target_compile_options(rsedge_cpu PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-trapping-math)
 
 if(NOT DEFINED RSEDGE_CUDA)

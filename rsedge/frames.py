@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rsedge.detections import Detections
-from rsedge.pixels import Image, Yuv420, to_bgr
+from rsedge.letterbox import to_bgr
+from rsedge.pixels import Image, Yuv420
 
 
 class Raster(ABC):

@@ -21,8 +21,15 @@ class Framing:
         self._stride = info.stride
         self._tile = tile
         self._said_shrunk = False
+        self._latest: dict[tuple[tuple[int, int], bool], Layout] = {}
 
     def layout(self, source_hw: tuple[int, int], *, still: bool) -> Layout:
+        if (layout := self._latest.get((source_hw, still))) is None:
+            layout = self._new_layout(source_hw, still)
+            self._latest = {(source_hw, still): layout}
+        return layout
+
+    def _new_layout(self, source_hw: tuple[int, int], still: bool) -> Layout:
         tile = (still and should_tile(source_hw, self._long_side)) if self._tile is None else self._tile
         if tile:
             height, width = (min(side, self._long_side) for side in source_hw)

@@ -1,12 +1,26 @@
 """Reading, working and consuming at the same time, without losing the order."""
 
+import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
+
+
+def prefer_throughput() -> None:
+    """Keep this thread, and those that it starts, from interrupting others as it wakes. Its priority is unchanged.
+
+    Otherwise a thread that hands work on loses its core at once, often holding the GIL that the other then waits for.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):  # a sandbox may forbid it
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def map_overlapped(work: Callable[[Item], Done], items: Iterable[Item], workers: int) -> Generator[Done, None, None]:
@@ -16,8 +30,8 @@ def map_overlapped(work: Callable[[Item], Done], items: Iterable[Item], workers:
     so one that walks away leaves nothing behind.
     """
     iterator = iter(items)
-    reader = ThreadPoolExecutor(1, "rsedge-read")
-    pool = ThreadPoolExecutor(workers, "rsedge-detect")
+    reader = ThreadPoolExecutor(1, "rsedge-read", prefer_throughput)
+    pool = ThreadPoolExecutor(workers, "rsedge-detect", prefer_throughput)
 
     def read() -> Future[Done] | None:
         for item in iterator:

@@ -169,7 +169,8 @@ class Runtime:
                 with closing(results):
                     for result in self._until_closed(islice(results, max_frames)):
                         found = tracker.update(result.frame, result.detections) if tracker else result.detections
-                        yield replace(result, detections=locator.locate(result.frame, found))
+                        found = locator.locate(result.frame, found)
+                        yield result if found is result.detections else replace(result, detections=found)
             finally:
                 with self._lock:
                     self._sources.discard(opened)

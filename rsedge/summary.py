@@ -35,9 +35,9 @@ class Summary:
         self.tiled_frames += result.tiles > 0
         self.tiles += result.tiles
         self.truncated_frames += result.detections.truncated
-        counts = np.bincount(result.detections.class_ids)
-        for class_id in np.flatnonzero(counts).tolist():
-            self.counts[result.class_names[class_id]] += int(counts[class_id])
+        for class_id, count in enumerate(np.bincount(result.detections.class_ids).tolist()):
+            if count:
+                self.counts[result.class_names[class_id]] += count
 
     def stop_clock(self) -> None:
         self._ended = time.perf_counter()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral
 from typing import Literal
 
@@ -12,7 +13,7 @@ from rsedge.detections import Detections
 from rsedge.errors import InputError
 from rsedge.layout import Layout
 from rsedge.native import cpu
-from rsedge.native.structs import MAX_BOXES, METHODS, OVERLAPS, Rule, pack_rule
+from rsedge.native.structs import MAX_BOXES, METHODS, OVERLAPS, pack_rule
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Suppression:
         ):
             if not is_valid:
                 raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        for name in ("min_score", "sigma", "threshold"):
+            object.__setattr__(self, name, float(getattr(self, name)))  # an array of one number could not key a cache
 
 
 def soft_nms(
@@ -62,8 +65,9 @@ def soft_nms(
     if scores.ndim != 1 or (boxes.shape != (len(scores), 4) and boxes.size + scores.size > 0):
         raise InputError(f"boxes must be (N, 4) and scores (N,), not {boxes.shape} and {scores.shape}.")
     classes = _class_ids(class_ids, scores.shape)
-    found, keep = cpu.select(boxes, scores[None, :, None], classes, None, _rule(suppression, len(scores)))
-    return keep.astype(np.int64), found.scores
+    selection = _selection(None, suppression, len(scores))
+    block = selection.run(boxes, scores[None, :, None], classes)
+    return selection.results.indices(block, 0).astype(np.int64), selection.results.read(block)[0].scores
 
 
 def select(
@@ -81,16 +85,18 @@ def select(
             f"boxes must be ({views}, N, 4) and scores ({views}, N, classes), not {boxes.shape} and {scores.shape}."
         )
     classes = _class_ids(class_ids, scores.shape[:2])
-    return cpu.select(boxes, scores, classes, layout, _rule(suppression, boxes.size // 4))[0]
+    selection = _selection(layout, suppression, boxes.size // 4)
+    return selection.results.read(selection.run(boxes, scores, classes))[0]
 
 
-def _rule(suppression: Suppression, boxes: int) -> Rule:
-    """The rule, with no more rows of output than `boxes` can fill."""
+@lru_cache(maxsize=64)
+def _selection(layout: Layout | None, suppression: Suppression, boxes: int) -> cpu.Selection:
+    """One with no more rows of output than `boxes` can fill."""
     if boxes > MAX_BOXES:
         raise InputError(f"{boxes:,} boxes are more than the {MAX_BOXES:,} that one call takes. Pass them in parts.")
     rule = pack_rule(suppression)
     rule.max_detections = min(rule.max_detections, max(boxes, 1))
-    return rule
+    return cpu.Selection(layout, rule)
 
 
 def _floats(values: ArrayLike, name: str) -> NDArray[np.float32]:

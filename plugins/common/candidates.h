@@ -35,28 +35,33 @@ RSEDGE_INLINE Box clipped(Box box, const rsedge_predictions& in) {
           clamp(box.y2, 0.0f, bottom)};
 }
 
-// Fills in `found` and returns true if prediction `index` of `picture` is a candidate.
-RSEDGE_INLINE bool read_candidate(const rsedge_predictions& in, int32_t picture, int32_t index, float min_score,
-                                  Candidate& found) {
+// Fills in `found` and returns true if prediction `index` of `picture`, whose best score is high enough, is a
+// candidate.
+RSEDGE_INLINE bool place_candidate(const rsedge_predictions& in, int32_t picture, int32_t index, float score,
+                                   int32_t best_class, Candidate& found) {
   const size_t row = size_t(picture) * boxes_per_picture(in) + index;
-  const float* scores = in.scores + row * in.classes;
-  float best = -1.0f;
-  for (int32_t column = 0; column < in.classes; ++column) best = larger(scores[column], best);
-  if (best < min_score || !is_finite(best)) return false;
-  int32_t best_class = 0;  // the first of equals, found without a branch for the CPU to mispredict
-  for (int32_t column = in.classes - 1; column >= 0; --column)
-    best_class = (best_class + 1) & -int32_t(scores[column] != best);
-
   const float* corners = in.boxes + row * 4;
   Box box = {corners[0], corners[1], corners[2], corners[3]};
   if (in.views) {
-    const rsedge_view& view = in.views[index / in.boxes_per_view];
+    const rsedge_view& view = in.views[in.view_count == 1 ? 0 : index / in.boxes_per_view];
     box = to_source(box, view);
     const Box visible = clipped(box, in);  // has no area if the box lies wholly in the grey padding
     if (!answers_for(view, box) || visible.width() <= 0 || visible.height() <= 0) return false;
   }
-  found = {box, fabsf(best), in.class_ids ? in.class_ids[row] : best_class, index};  // -0 would rank as negative
-  return is_finite(box.x1) && is_finite(box.y1) && is_finite(box.x2) && is_finite(box.y2);
+  found = {box, fabsf(score), in.class_ids ? in.class_ids[row] : best_class, index};  // -0 would rank as negative
+  return is_finite(score) && is_finite(box.x1) && is_finite(box.y1) && is_finite(box.x2) && is_finite(box.y2);
+}
+
+// The same for any prediction. Of equal scores, the first is the best.
+RSEDGE_INLINE bool read_candidate(const rsedge_predictions& in, int32_t picture, int32_t index, float min_score,
+                                  Candidate& found) {
+  const float* scores = in.scores + (size_t(picture) * boxes_per_picture(in) + index) * in.classes;
+  float best = -1.0f;
+  int32_t best_class = 0;
+  for (int32_t column = 0; column < in.classes; ++column) {
+    if (scores[column] > best) best = scores[column], best_class = column;
+  }
+  return best >= min_score && place_candidate(in, picture, index, best, best_class, found);
 }
 
 // `row` counts over all pictures. A value-initialised Candidate gives a row of zeros.

@@ -34,7 +34,8 @@ class BoxTree {
   }
 
   // Writes the slots of the boxes that intersect `query` to `found`, and returns their number.
-  // Both `found` and `scratch` have room for every box.
+  // Both `found` and `scratch` have room for every box, and kLanes more.
+  template <typename Set>
   int search(Box query, int* found, int* scratch) const {
     int* parents = depth_ % 2 ? scratch : found;
     int* children = depth_ % 2 ? found : scratch;
@@ -45,8 +46,8 @@ class BoxTree {
       for (int i = 0; i < count; ++i) {
         const int parent = parents[i];
         const Node& node = nodes_[first_node_[level] + parent];
-        uint32_t mask = node.present & lanes_where([&](int lane) { return intersects(query, node.box(lane)); });
-        for (; mask; mask &= mask - 1) children[hits++] = parent * kLanes + first_lane(mask);
+        const uint32_t mask = lanes_where<Set>([&](int lane) { return intersects(query, node.box(lane)); });
+        hits += list_lanes(Set(), mask & node.present, parent * kLanes, children + hits);
       }
       std::swap(parents, children);
       count = hits;
@@ -55,7 +56,7 @@ class BoxTree {
   }
 
  private:
-  struct alignas(32) Node {
+  struct alignas(64) Node {
     float x1[kLanes], y1[kLanes], x2[kLanes], y2[kLanes];
     uint32_t present;
 

@@ -3,15 +3,17 @@
 #include <vector>
 
 #include "arguments.h"
+#include "instructions.h"
 #include "suppressor.h"
 
 namespace rsedge {
 namespace {
 
-constexpr int kStretch = 256;                   // times 16 scores, which stay in the first-level cache
+constexpr int kStretch = 4096;                  // scores, which stay in the first-level cache
 constexpr int kCellsPerSide = 1 << 12;          // 24 bits of Z order, which take three passes to sort
 constexpr size_t kBoxesWorthHolding = 1 << 17;  // a thread keeps its buffers between calls, unless they grew past this
 
+template <typename Set>
 class Selector {
  public:
   void run(const rsedge_predictions& in, int picture, const rsedge_suppression& rule, const rsedge_detections& out) {
@@ -25,44 +27,47 @@ class Selector {
  private:
   // Most scores are low, so they are skimmed as one flat array, and only a high one has its box looked at. Skimming a
   // stretch first and looking afterwards keeps both loops free of branches that the processor cannot predict.
-  void filter(const rsedge_predictions& in, int picture, float min_score) {
+  void filter(const rsedge_predictions in, int picture, float min_score) {
     candidates_.clear();
     const size_t classes = in.classes, total = boxes_per_picture(in) * classes;
     const float* scores = in.scores + picture * total;
-    int unseen = 0;  // the first box that has not been looked at
-    const auto look_at = [&](int index) {
-      if (index < unseen) return;
-      unseen = index + 1;
-      if (!read_candidate(in, picture, index, min_score, candidates_.emplace_back())) candidates_.pop_back();
+    size_t index = 0, row_end = 0, best = 0;  // the box of the latest high score, and the best of its scores so far
+    const auto place = [&] {
+      const int32_t best_class = int32_t(best + classes - row_end);
+      if (!place_candidate(in, picture, int32_t(index), scores[best], best_class, candidates_.emplace_back())) {
+        candidates_.pop_back();
+      }
+    };
+    const auto look_at = [&](size_t high) {
+      if (high < row_end) return void(best = scores[high] > scores[best] ? high : best);
+      if (row_end) place();
+      index = high / classes, row_end = (index + 1) * classes, best = high;
     };
 
     size_t at = 0;
     while (at + kLanes <= total) {
-      size_t starts[kStretch];
-      uint32_t masks[kStretch];
-      int hits = 0;
-      for (int step = 0; step < kStretch && at + kLanes <= total; ++step, at += kLanes) {
-        starts[hits] = at;
-        masks[hits] = lanes_where([&](int lane) { return scores[at + lane] >= min_score; });
-        hits += masks[hits] != 0;
+      const size_t start = at;
+      int highs[kStretch], count = 0;
+      for (; at - start < kStretch && at + kLanes <= total; at += kLanes) {
+        const uint32_t mask = lanes_where<Set>([&](int lane) { return scores[at + lane] >= min_score; });
+        count += list_lanes(Set(), mask, int(at - start), highs + count);
       }
-      for (int hit = 0; hit < hits; ++hit) {
-        for (uint32_t mask = masks[hit]; mask; mask &= mask - 1)
-          look_at(int((starts[hit] + first_lane(mask)) / classes));
-      }
+      for (int i = 0; i < count; ++i) look_at(start + highs[i]);
     }
-    for (; at < total; ++at) look_at(int(at / classes));
+    for (; at < total; ++at) {
+      if (scores[at] >= min_score) look_at(at);
+    }
+    if (row_end) place();
   }
 
   void suppress(const rsedge_suppression& rule) {
+    const size_t count = candidates_.size();
+    order_.resize(count), keyed_.resize(count);
     Box extent = no_box();
-    order_.clear();
-    for (Candidate& candidate : candidates_) {
-      extent = hull(extent, candidate.box);
-      order_.push_back(&candidate);
-    }
+    for (const Candidate& candidate : candidates_) extent = hull(extent, candidate.box);
     const ZOrder curve(extent, kCellsPerSide);
-    sort_by([&](const Candidate& candidate) { return curve.cell(candidate.box); });
+    for (size_t i = 0; i < count; ++i) keyed_[i] = {curve.cell(candidates_[i].box), uint32_t(i)};
+    sort_keyed();
     sort_by([](const Candidate& candidate) { return uint32_t(candidate.class_id); });
     for (size_t first = 0, end = 0; first < order_.size(); first = end) {
       while (end < order_.size() && order_[end]->class_id == order_[first]->class_id) ++end;
@@ -84,16 +89,20 @@ class Selector {
     write_count(kept, max_detections, out, picture);
   }
 
-  // A stable radix sort of order_, which skips the bytes that all keys share.
   template <typename Key>
   void sort_by(Key key_of) {
-    const size_t count = order_.size();
-    keyed_.resize(count), spare_.resize(count);
-    uint32_t differing = 0;
-    for (size_t i = 0; i < count; ++i) {
+    keyed_.resize(order_.size());
+    for (size_t i = 0; i < order_.size(); ++i)
       keyed_[i] = {key_of(*order_[i]), uint32_t(order_[i] - candidates_.data())};
-      differing |= keyed_[i].key ^ keyed_[0].key;
-    }
+    sort_keyed();
+  }
+
+  // A stable radix sort from keyed_ to order_, which skips the bytes that all keys share.
+  void sort_keyed() {
+    const size_t count = keyed_.size();
+    spare_.resize(count);
+    uint32_t differing = 0;
+    for (const Keyed& item : keyed_) differing |= item.key ^ keyed_[0].key;
     for (int shift = 0; shift < 32; shift += 8) {
       if (!(differing >> shift & 255)) continue;
       uint32_t next[257] = {};
@@ -112,23 +121,15 @@ class Selector {
   std::vector<Candidate> candidates_;  // in input order
   std::vector<Candidate*> order_;
   std::vector<Keyed> keyed_, spare_;
-  Suppressor suppressor_;
+  Suppressor<Set> suppressor_;
 };
 
-// One wheel serves every x86 processor, so the selector is compiled a second time for those that have AVX2.
-#ifdef __x86_64__
-template <typename Work>
-__attribute__((target("avx2,bmi"), flatten)) void with_avx2(Work work) {
-  work();
-}
-#endif
-
-template <typename Work>
-__attribute__((flatten)) void with_widest_vectors(Work work) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi")) return with_avx2(work);
-#endif
-  work();
+template <typename Set>
+void select(const rsedge_predictions& in, const rsedge_suppression& rule, const rsedge_detections& out) {
+  static thread_local Selector<Set> this_threads;
+  Selector<Set> selector = std::move(this_threads);  // so that an exception frees the buffers
+  for (int picture = 0; picture < in.pictures; ++picture) selector.run(in, picture, rule, out);
+  if (selector.capacity() <= kBoxesWorthHolding) this_threads = std::move(selector);
 }
 
 }  // namespace
@@ -137,16 +138,10 @@ __attribute__((flatten)) void with_widest_vectors(Work work) {
 const char* rsedge_select(const rsedge_predictions* in, const rsedge_suppression* rule, const rsedge_detections* out) {
   using namespace rsedge;
   if (const char* problem = check_selection(in, rule, out)) return problem;
-  static thread_local Selector this_threads;
-  Selector& selector = this_threads;
-  const char* problem = nullptr;
   try {
-    for (int picture = 0; picture < in->pictures; ++picture) {
-      with_widest_vectors([&] { selector.run(*in, picture, *rule, *out); });
-    }
+    with_widest_vectors([&](auto set) { select<decltype(set)>(*in, *rule, *out); });
   } catch (const std::bad_alloc&) {
-    problem = "there is not enough memory for this many candidates; raise min_score";
+    return "there is not enough memory for this many candidates; raise min_score";
   }
-  if (selector.capacity() > kBoxesWorthHolding) selector = Selector();
-  return problem;
+  return nullptr;
 }

@@ -12,6 +12,7 @@ namespace rsedge {
 // From each box, climb to ever better intersecting boxes until one outranks all around it. Keep that one, decay those
 // around it, and step back. decay.h says why this gives the result of going best first. There is no priority queue,
 // and the work stays in one place at a time, so the cost of a box hardly depends on how many others there are.
+template <typename Set>
 class Suppressor {
  public:
   // Replaces the score of each of `count` candidates with its final one, or kGone.
@@ -34,11 +35,11 @@ class Suppressor {
   }
 
  private:
-  static constexpr int kBatch = 8;  // an object seldom has more boxes left, and AVX2 holds as many
+  static constexpr int kBatch = Set::kFloats < 8 ? 8 : Set::kFloats;
 
   void load(Candidate* const* candidates, int count) {
     tree_.build(count, [&](int slot) { return candidates[slot]->box; });
-    ranks_.resize(count), first_scores_.resize(count), around_.resize(count), scratch_.resize(count);
+    ranks_.resize(count), first_scores_.resize(count), around_.resize(count + kLanes), scratch_.resize(count + kLanes);
     penalties_.assign(count, 0);
     path_.clear();
     for (int slot = 0; slot < count; ++slot) {
@@ -50,7 +51,7 @@ class Suppressor {
 
   // Leaves the other boxes that intersect this one in around_.
   int best_around(int slot) {
-    const int found = tree_.search(tree_.box(slot), around_.data(), scratch_.data());
+    const int found = tree_.search<Set>(tree_.box(slot), around_.data(), scratch_.data());
     int best = slot, others = 0;
     int64_t best_rank = ranks_[slot];
     for (int i = 0; i < found; ++i) {

@@ -3,18 +3,16 @@
 // In:      pictures [P], BGR, NV12 or I420; views [V].
 // Out:     tensor [P, V, 3, h, w] RGB in 0..1; every value is written.
 // Launch:  one thread per output pixel, so that stores are coalesced.
-// Numbers: the steps and roundings of rsedge/letterbox.py, whose scaling is cv2.resize's; the two agree within one
-//          grey level. Interpolating in floats would not: one level of chroma is two of blue.
+// Numbers: those of sampling.h, and so the very pixels that rsedge_letterbox gives.
 #include <cuda_fp16.h>
 
-#include "geometry.h"
 #include "launch.cuh"
 #include "rsedge_cuda.h"
+#include "sampling.h"
 
 namespace rsedge {
 namespace {
 
-constexpr int kPadGrey = 114;
 constexpr int kBlockWidth = 32, kBlockHeight = 8, kBlockThreads = kBlockWidth * kBlockHeight;
 constexpr int kMaxSide = 1 << 15;
 
@@ -22,58 +20,26 @@ struct Rgb {
   int red, green, blue;
 };
 
-// The two pixels that a sample lies between along one axis, and their weights out of 2048.
-struct Taps {
-  int before, after, before_weight, after_weight;
-};
-
-// For pixel `at`, where `from` pixels are scaled to `to`. Pixel centres line up.
-__device__ __forceinline__ Taps taps(int at, int from, int to) {
-  // The scale is held in two floats: one is too coarse for a 4K frame, and doubles are slow on a Jetson.
-  const float scale = float(from) / float(to), centre = float(at) + 0.5f;
-  const float scale_rest = fmaf(-scale, float(to), float(from)) / float(to);
-  const float position = fmaf(centre, scale, fmaf(centre, scale_rest, -0.5f));
-  const float whole = floorf(position), fraction = position - whole;
-  return {clamp(int(whole), 0, from - 1), clamp(int(whole) + 1, 0, from - 1), int(rintf((1.0f - fraction) * 2048)),
-          int(rintf(fraction * 2048))};
-}
-
 __device__ __forceinline__ int blend(int top_left, int top_right, int low_left, int low_right, Taps x, Taps y) {
-  const int top = (top_left * x.before_weight + top_right * x.after_weight) >> 4;
-  const int low = (low_left * x.before_weight + low_right * x.after_weight) >> 4;
-  return (((top * y.before_weight) >> 16) + ((low * y.after_weight) >> 16) + 2) >> 2;
+  return blend_down(blend_across(top_left, top_right, x.before_weight, x.after_weight),
+                    blend_across(low_left, low_right, x.before_weight, x.after_weight), int16_t(y.before_weight),
+                    int16_t(y.after_weight));
 }
 
-// `step` is the number of bytes from one pixel to the next.
-__device__ __forceinline__ int sample_plane(const uint8_t* plane, int pitch, int step, Taps x, Taps y) {
-  const uint8_t* top = plane + ptrdiff_t(y.before) * pitch;
-  const uint8_t* low = plane + ptrdiff_t(y.after) * pitch;
-  return blend(top[x.before * step], top[x.after * step], low[x.before * step], low[x.after * step], x, y);
+// Pixel (x, y) of a plane that is scaled to `width` by `height`.
+__device__ __forceinline__ int sample(Plane plane, int x, int y, int width, int height) {
+  const Taps xs = taps(x, plane.width, width), ys = taps(y, plane.height, height);
+  const uint8_t *top = plane.row(ys.before), *low = plane.row(ys.after);
+  const int left = xs.before * plane.step, right = xs.after * plane.step;
+  return blend(top[left], top[right], low[left], low[right], xs, ys);
 }
 
-__device__ __forceinline__ int to_level(float value) { return int(rintf(clamp(value, 0.0f, 255.0f))); }
-
-template <bool kBt709>
-__device__ __forceinline__ Rgb to_rgb(float luma, float u, float v) {
-  constexpr float red = kBt709 ? 0.2126f : 0.299f, blue = kBt709 ? 0.0722f : 0.114f, green = 1 - red - blue;
-  return {to_level(luma + 2 * (1 - red) * v),
-          to_level(luma - 2 * blue * (1 - blue) / green * u - 2 * red * (1 - red) / green * v),
-          to_level(luma + 2 * (1 - blue) * u)};
-}
-
-// Pixel (x, y) of a YUV picture whose planes are first scaled to `width` by `height`.
 __device__ __forceinline__ Rgb scaled_yuv(const rsedge_picture& picture, int x, int y, int width, int height) {
-  const Taps chroma_x = taps(x, (picture.width + 1) / 2, width), chroma_y = taps(y, (picture.height + 1) / 2, height);
-  const bool nv12 = picture.format == RSEDGE_NV12;
-  const int step = nv12 ? 2 : 1;
-  float luma = float(sample_plane(picture.planes[0], picture.pitches[0], 1, taps(x, picture.width, width),
-                                  taps(y, picture.height, height)));
-  float u = float(sample_plane(picture.planes[1], picture.pitches[1], step, chroma_x, chroma_y) - 128);
-  float v = float(sample_plane(nv12 ? picture.planes[1] + 1 : picture.planes[2],
-                               nv12 ? picture.pitches[1] : picture.pitches[2], step, chroma_x, chroma_y) -
-                  128);
-  if (!picture.full_range) luma = (luma - 16) * (255.0f / 219), u *= 255.0f / 224, v *= 255.0f / 224;
-  return picture.bt709 ? to_rgb<true>(luma, u, v) : to_rgb<false>(luma, u, v);
+  const YuvPlanes planes = planes_of(picture);
+  const int luma = sample(planes.y, x, y, width, height);
+  const int u = sample(planes.u, x, y, width, height), v = sample(planes.v, x, y, width, height);
+  const ColourSpace colours = colour_space_of(picture);
+  return {colours.red.level(luma, u, v), colours.green.level(luma, u, v), colours.blue.level(luma, u, v)};
 }
 
 // Pixel (x, y) of a window. Past the picture's edge, the edge is repeated.

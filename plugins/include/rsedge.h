@@ -1,4 +1,4 @@
-/* Turning a detector's raw predictions into detections: the types, and the CPU implementation.
+/* The work before and after the network: the types, and the CPU implementation.
  *
  * rsedge_cuda.h does the same on a GPU, and the two give the same bits. Every function that can fail returns NULL on
  * success, and otherwise a static string that says what is wrong.
@@ -14,6 +14,7 @@
 #define RSEDGE_MAX_BOXES (1 << 24) /* in one picture, over all its views */
 #define RSEDGE_MAX_CLASSES (1 << 16)
 #define RSEDGE_MAX_BATCH 65535 /* pictures or views in one call */
+#define RSEDGE_MAX_PICTURE_SIDE (1 << 22)
 
 #ifdef __cplusplus
 extern "C" {
@@ -42,6 +43,22 @@ typedef struct {
   float min_side;  /* ... whose longer side is at least this; both in pixels of the picture */
 } rsedge_view;
 
+enum { RSEDGE_BGR, RSEDGE_NV12, RSEDGE_I420 };
+
+/* An 8-bit picture. BGR has one plane; NV12 has luma, then U and V interleaved; I420 has Y, U and V. */
+typedef struct {
+  const uint8_t* planes[3];
+  int32_t pitches[3]; /* bytes from one row to the next */
+  int32_t format, width, height;
+  int32_t bt709, full_range; /* of YUV; BT.601 and 16..235 when zero */
+} rsedge_picture;
+
+/* Packed BGR: [height, width, 3], or in blocks of 2x2 pixels [height / 2, width / 2, 2, 2, 3]. */
+typedef struct {
+  uint8_t* pixels;
+  int32_t width, height, in_blocks;
+} rsedge_canvas;
+
 /* A box is a candidate if its best score reaches min_score, and that score and its corners are finite. */
 typedef struct {
   const float* boxes;       /* [pictures, view_count, boxes_per_view, 4]: x1, y1, x2, y2 */
@@ -61,6 +78,10 @@ typedef struct {
   int32_t* indices;   /* NULL, or [pictures, max_detections]: view * boxes_per_view + box */
   int32_t* truncated; /* NULL, or [pictures]: 1 where max_detections cut the lowest scores off */
 } rsedge_detections;
+
+/* Cut one view out of a picture, writing every pixel of the canvas. A view of a YUV picture must cover all of it. */
+RSEDGE_API const char* rsedge_letterbox(const rsedge_picture* picture, const rsedge_view* view,
+                                        const rsedge_canvas* canvas);
 
 /* Filter, map to the picture, suppress all views together, clip and cut. Safe to call from several threads. */
 RSEDGE_API const char* rsedge_select(const rsedge_predictions* predictions, const rsedge_suppression* suppression,

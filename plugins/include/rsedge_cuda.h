@@ -15,16 +15,6 @@
 extern "C" {
 #endif
 
-enum { RSEDGE_BGR, RSEDGE_NV12, RSEDGE_I420 };
-
-/* An 8-bit picture. BGR has one plane; NV12 has luma, then U and V interleaved; I420 has Y, U and V. */
-typedef struct {
-  const uint8_t* planes[3];
-  int32_t pitches[3]; /* bytes from one row to the next */
-  int32_t format, width, height;
-  int32_t bt709, full_range; /* of YUV; BT.601 and 16..235 when zero */
-} rsedge_picture;
-
 /* The network's input: [pictures, view_count, 3, height, width], RGB in 0..1. */
 typedef struct {
   void* values;

@@ -8,9 +8,9 @@ import numpy as np
 from rsedge.detections import Detections
 from rsedge.errors import InputError
 from rsedge.layout import Layout
-from rsedge.letterbox import letterbox, to_tensor
+from rsedge.letterbox import letterbox, to_bgr, to_tensor
 from rsedge.model import Model
-from rsedge.pixels import DevicePicture, Pixels, to_bgr
+from rsedge.pixels import DevicePicture, Pixels
 from rsedge.suppression import Suppression, select
 from rsedge_calibration.session import open_session
 

@@ -7,11 +7,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.detections import Detections
 from rsedge.errors import InputError, RsedgeError
-from rsedge.layout import Layout
+from rsedge.layout import Layout, View
 from rsedge.native import find_library
-from rsedge.native.structs import Outputs, Predictions, ResultBlock, Rule, pack_views
+from rsedge.native.structs import (
+    CANVAS,
+    Outputs,
+    Picture,
+    Predictions,
+    ResultBlock,
+    Rule,
+    pack_picture,
+    pack_view,
+    pack_views,
+)
 
 
 def library_path() -> Path:
@@ -24,24 +33,36 @@ def library_path() -> Path:
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(library_path()))
     library.rsedge_select.argtypes = [ctypes.POINTER(struct) for struct in (Predictions, Rule, Outputs)]
-    library.rsedge_select.restype = ctypes.c_char_p
+    library.rsedge_select.restype = library.rsedge_letterbox.restype = ctypes.c_char_p
     return library
 
 
-def select(
-    boxes: NDArray[np.float32],
-    scores: NDArray[np.float32],
-    class_ids: NDArray[np.int32] | None,
-    layout: Layout | None,
-    rule: Rule,
-) -> tuple[Detections, NDArray[np.int32]]:
-    """One picture's detections and their indices, from contiguous (V, N, 4), (V, N, C) and (V, N) arrays."""
-    views = None if layout is None else pack_views(layout)
-    height, width = (0, 0) if layout is None else layout.source_hw
-    inputs = (None if array is None else array.ctypes.data for array in (boxes, scores, class_ids, views))
-    predictions = Predictions(*inputs, 1, *scores.shape, width, height)
-    results = ResultBlock(1, rule.max_detections)
-    block = np.empty(results.nbytes, np.uint8)
-    if problem := _library().rsedge_select(predictions, rule, results.outputs(block.ctypes.data)):
-        raise InputError(f"Cannot select boxes: {problem.decode()}.")
-    return results.read(block)[0], results.indices(block, 0)
+def letterbox(picture: Picture, view: View, canvas: NDArray[np.uint8]) -> None:
+    """Fill a packed canvas of (h, w, 3), or of (h/2, w/2, 12)."""
+    rows, columns, depth = canvas.shape
+    side = {3: 1, 12: 2}[depth]
+    described = CANVAS.pack(canvas.ctypes.data, side * columns, side * rows, side > 1)
+    if problem := _library().rsedge_letterbox(pack_picture(picture), pack_view(view), described):
+        raise InputError(f"Cannot scale a picture of {picture.hw[1]}x{picture.hw[0]}: {problem.decode()}.")
+
+
+class Selection:
+    """`rsedge_select` for pictures of one layout, in any number of threads. What they share is packed once."""
+
+    def __init__(self, layout: Layout | None, rule: Rule) -> None:
+        self._views = None if layout is None else pack_views(layout)
+        self._views_address = None if self._views is None else self._views.ctypes.data
+        self._size = (0, 0) if layout is None else layout.source_hw[::-1]
+        self._rule = rule
+        self.results = ResultBlock(1, rule.max_detections)
+
+    def run(
+        self, boxes: NDArray[np.float32], scores: NDArray[np.float32], class_ids: NDArray[np.int32] | None
+    ) -> NDArray[np.uint8]:
+        """The block that `results` reads, from contiguous (V, N, 4), (V, N, C) and (V, N) arrays."""
+        inputs = boxes.ctypes.data, scores.ctypes.data, None if class_ids is None else class_ids.ctypes.data
+        predictions = Predictions(*inputs, self._views_address, 1, *scores.shape, *self._size)
+        block = np.empty(self.results.nbytes, np.uint8)
+        if problem := _library().rsedge_select(predictions, self._rule, self.results.outputs(block.ctypes.data)):
+            raise InputError(f"Cannot select boxes: {problem.decode()}.")
+        return block

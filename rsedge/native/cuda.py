@@ -8,25 +8,17 @@ import ctypes
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import POINTER, Structure, c_char_p, c_int32, c_size_t, c_void_p
-from dataclasses import dataclass
 from functools import cache
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.errors import DeviceError
 from rsedge.native import find_library
-from rsedge.native.structs import Outputs, Predictions, ResultBlock, Rule, pack_rule, pack_views
+from rsedge.native.structs import Outputs, Picture, Predictions, ResultBlock, Rule, pack_picture, pack_rule, pack_views
 from rsedge.suppression import Suppression
 
 __all__ = ["Graph", "Picture", "ResultBlock", "letterbox", "pack_pictures", "pack_views", "select", "workspace_bytes"]
-
-_FORMATS = ("bgr", "nv12", "i420")
-_PICTURE = np.dtype(
-    [("planes", "u8", 3), ("pitches", "i4", 3), ("format", "i4"), ("size", "i4", 2), ("colour", "i4", 2)]
-)
-PICTURE_BYTES = _PICTURE.itemsize
 
 
 class _Tensor(Structure):
@@ -62,25 +54,9 @@ def _call(name: str, *arguments: object) -> None:
         raise DeviceError(f"The GPU could not {name.replace('_', ' ')}: {problem.decode()}.")
 
 
-@dataclass(frozen=True)
-class Picture:
-    """An 8-bit picture in device memory. BGR has one plane, NV12 two and I420 three."""
-
-    format: Literal["bgr", "nv12", "i420"]
-    hw: tuple[int, int]
-    planes: tuple[int, ...]  # addresses
-    pitches: tuple[int, ...]  # bytes from one row to the next
-    bt709: bool = False
-    full_range: bool = False
-
-
 def pack_pictures(pictures: Sequence[Picture]) -> NDArray[np.uint8]:
     """The bytes of an `rsedge_picture` array, to be copied to the device."""
-    records = [
-        ((*p.planes, 0, 0)[:3], (*p.pitches, 0, 0)[:3], _FORMATS.index(p.format), p.hw[::-1], (p.bt709, p.full_range))
-        for p in pictures
-    ]
-    return np.array(records, _PICTURE).view(np.uint8)
+    return np.frombuffer(bytearray().join(map(pack_picture, pictures)), np.uint8)
 
 
 def letterbox(

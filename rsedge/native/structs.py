@@ -1,24 +1,39 @@
 """The structs of plugins/include/rsedge.h, which the CPU and the CUDA library share."""
 
+import struct
 from ctypes import Structure, c_float, c_int32, c_void_p
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.detections import Detections
-from rsedge.layout import Layout
+from rsedge.layout import Layout, View
 
 if TYPE_CHECKING:
     from rsedge.suppression import Suppression
 
 METHODS = ("soft", "hard", "none")
 OVERLAPS = ("siou", "iou")
+FORMATS = ("bgr", "nv12", "i420")
 MAX_BOXES = 1 << 24
 
-_VIEW = np.dtype([("source", "i4", 4), ("target", "i4", 4), ("bounds", "f4", 4), ("min_side", "f4")])
+PICTURE = struct.Struct("3P8i")
+VIEW = struct.Struct("8i5f")
+CANVAS = struct.Struct("P3i0P")
+
+
+class Picture(NamedTuple):
+    """Where an 8-bit picture lies in memory. BGR has one plane, NV12 two and I420 three."""
+
+    format: Literal["bgr", "nv12", "i420"]
+    hw: tuple[int, int]
+    planes: tuple[int, ...]  # addresses
+    pitches: tuple[int, ...]  # bytes from one row to the next
+    bt709: bool = False
+    full_range: bool = False
 
 
 class Rule(Structure):
@@ -43,47 +58,41 @@ class Outputs(Structure):
     _fields_ = tuple((name, c_void_p) for name in ("counts", "boxes", "scores", "class_ids", "indices", "truncated"))
 
 
-@dataclass(frozen=True)
 class ResultBlock:
     """All the arrays of an `rsedge_detections` in one piece of memory, so that one copy fetches them from a GPU."""
 
-    pictures: int
-    rows: int  # max_detections
-
-    @property
-    def nbytes(self) -> int:
-        return 4 * self._starts[-1]
+    def __init__(self, pictures: int, rows: int) -> None:
+        """`rows` is max_detections."""
+        self.pictures, self.rows = pictures, rows
+        words = (pictures, 4 * pictures * rows, *[pictures * rows] * 3, pictures)  # of each field of `Outputs`
+        *self._starts, self.nbytes = accumulate((4 * count for count in words), initial=0)
 
     def outputs(self, address: int) -> Outputs:
-        return Outputs(*(address + 4 * start for start in self._starts[:-1]))
+        return Outputs(*[address + start for start in self._starts])
 
     def read(self, block: NDArray[Any]) -> list[Detections]:
         """Each picture's detections, copied out of a host array that holds the block."""
-        words = block.view(np.int32)
-        truncated = self._starts[5]
-        return [
-            Detections(
-                self._rows(words, picture, 1, columns=4).view(np.float32).reshape(-1, 4),
-                self._rows(words, picture, 2).view(np.float32),
-                self._rows(words, picture, 3),
-                bool(words[truncated + picture]),
+        _, boxes, scores, class_ids, _, truncated = self._starts
+        found = []
+        for picture in range(self.pictures):
+            count, before = _word(block, 4 * picture), 4 * picture * self.rows
+            found.append(
+                Detections(
+                    np.ndarray((count, 4), np.float32, block, boxes + 4 * before).copy(),
+                    np.ndarray(count, np.float32, block, scores + before).copy(),
+                    np.ndarray(count, np.int32, block, class_ids + before).copy(),
+                    bool(_word(block, truncated + 4 * picture)),
+                )
             )
-            for picture in range(self.pictures)
-        ]
+        return found
 
     def indices(self, block: NDArray[Any], picture: int) -> NDArray[np.int32]:
         """Which predictions a picture's detections came from."""
-        return self._rows(block.view(np.int32), picture, 4)
+        return np.ndarray(_word(block, 4 * picture), np.int32, block, self._starts[4] + 4 * picture * self.rows).copy()
 
-    @cached_property
-    def _starts(self) -> tuple[int, ...]:
-        """The word at which each field of `Outputs` starts, and the end of the last."""
-        pictures, rows = self.pictures, self.pictures * self.rows
-        return 0, *(pictures + columns * rows for columns in (0, 4, 5, 6, 7)), 2 * pictures + 7 * rows
 
-    def _rows(self, words: NDArray[np.int32], picture: int, field: int, columns: int = 1) -> NDArray[np.int32]:
-        start = self._starts[field] + picture * self.rows * columns
-        return words[start : start + int(words[picture]) * columns].copy()
+def _word(block: NDArray[Any], offset: int) -> int:
+    return int(struct.unpack_from("i", block.data, offset)[0])
 
 
 def pack_rule(suppression: "Suppression") -> Rule:
@@ -101,8 +110,16 @@ def pack_rule(suppression: "Suppression") -> Rule:
     )
 
 
+def pack_picture(picture: Picture) -> bytes:
+    form, (height, width), planes, pitches, *colour = picture
+    return PICTURE.pack(*(*planes, 0, 0)[:3], *(*pitches, 0, 0)[:3], FORMATS.index(form), width, height, *colour)
+
+
+def pack_view(view: View) -> bytes:
+    return VIEW.pack(*view.source, *view.target, *view.bounds, view.min_side)
+
+
 @lru_cache(maxsize=64)
 def pack_views(layout: Layout) -> NDArray[np.uint8]:
     """The bytes of a layout's `rsedge_view` array. Callers share them, and must not write to them."""
-    views = [(view.source, view.target, view.bounds, view.min_side) for view in layout.views]
-    return np.array(views, _VIEW).view(np.uint8)
+    return np.frombuffer(bytearray().join(map(pack_view, layout.views)), np.uint8)

@@ -72,8 +72,8 @@ def build_emulation(folder, sanitizer, plugins=PLUGINS):
     for source, target in zip(sources, objects, strict=True):
         commands.append((*sanitized(sanitizer), "-xc++", "-c", source, "-o", target))
     if sanitizer == "asan":
-        source, target = plugins / "cpu" / "select.cpp", folder / "librsedge_cpu.so"
-        commands.append((*sanitized(sanitizer), "-O0", "-D_GLIBCXX_ASSERTIONS", "-shared", source, "-o", target))
+        library = "-shared", *(plugins / "cpu").glob("*.cpp"), "-o", folder / "librsedge_cpu.so"
+        commands.append((*sanitized(sanitizer), "-O0", "-D_GLIBCXX_ASSERTIONS", *library))
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda command: run_compiler(*command), commands))
     run_compiler(*sanitized(sanitizer), "-shared", *objects, folder / "runtime.o", "-o", folder / "librsedge_cuda.so")

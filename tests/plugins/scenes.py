@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsedge.pixels import Yuv420
+
 
 class Scene(NamedTuple):
     boxes: np.ndarray  # (N, 4) float32
@@ -64,3 +66,11 @@ def network_output(candidates, seed=0):
     rows = rng.choice(count, candidates, replace=False)
     boxes[rows], scores[rows, found.class_ids] = found.boxes, found.scores
     return boxes[None], scores[None]
+
+
+def noise(hw, form, seed=0, **colour):
+    rng = np.random.default_rng(seed)
+    if form == "bgr":
+        return rng.integers(256, size=(*hw, 3), dtype=np.uint8)
+    sizes = hw, (hw[0] // 2, hw[1] // 2), (hw[0] // 2, hw[1] // 2)
+    return Yuv420(*(rng.integers(256, size=size, dtype=np.uint8) for size in sizes), **colour)

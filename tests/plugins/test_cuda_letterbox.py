@@ -5,9 +5,9 @@ import pytest
 
 from rsedge.layout import Layout, View, whole_layout
 from rsedge.letterbox import letterbox, to_tensor
-from rsedge.pixels import Yuv420
 from rsedge.tiling import tiled_layout
 from tests.plugins import jobs
+from tests.plugins.scenes import noise
 
 TILES = Layout(
     (90, 134),
@@ -21,25 +21,17 @@ TILES = Layout(
 )
 
 
-def noise(hw, form, seed=0, **colour):
-    rng = np.random.default_rng(seed)
-    if form == "bgr":
-        return rng.integers(256, size=(*hw, 3), dtype=np.uint8)
-    sizes = hw, (hw[0] // 2, hw[1] // 2), (hw[0] // 2, hw[1] // 2)
-    return Yuv420(*(rng.integers(256, size=size, dtype=np.uint8) for size in sizes), **colour)
-
-
-def assert_within_a_grey_level(device, pictures, layout, **options):
+def assert_same_pixels(device, pictures, layout, **options):
     tensor = device.run(jobs.letterbox, pictures, layout, **options)
 
     for picture, found in zip(pictures, tensor, strict=True):
         expected = to_tensor(np.stack([letterbox(picture, view, layout.input_hw) for view in layout.views]))
-        assert np.abs(found.astype(np.float32) - expected).max() * 255 < 1.1  # FP16 adds 0.06
+        np.testing.assert_array_equal(found, expected.astype(found.dtype))
 
 
 @pytest.mark.parametrize("hw", [(1, 1), (3, 200), (37, 53), (64, 64), (128, 128), (333, 211), (2161, 3839)])
 def test_bgr_of_odd_sizes(device, hw):
-    assert_within_a_grey_level(device, [noise(hw, "bgr")], whole_layout(hw, (64, 64)))
+    assert_same_pixels(device, [noise(hw, "bgr")], whole_layout(hw, (64, 64)))
 
 
 @pytest.mark.parametrize(
@@ -49,13 +41,13 @@ def test_bgr_of_odd_sizes(device, hw):
 def test_yuv_in_each_colour_space(device, form, bt709, full_range):
     picture = noise(TILES.source_hw, form, bt709=bt709, full_range=full_range)
 
-    assert_within_a_grey_level(device, [picture], TILES, nv12=form == "nv12")
+    assert_same_pixels(device, [picture], TILES, nv12=form == "nv12")
 
 
 def test_a_batch_of_tiles_in_half_precision(device):
     pictures = [noise(TILES.source_hw, form, seed) for seed, form in enumerate(("bgr", "i420", "bgr"))]
 
-    assert_within_a_grey_level(device, pictures, TILES, half=True)
+    assert_same_pixels(device, pictures, TILES, half=True)
 
 
 @pytest.mark.gpu
@@ -63,4 +55,4 @@ def test_a_batch_of_tiles_in_half_precision(device):
 @pytest.mark.parametrize("hw", [(480, 640), (720, 1280), (1080, 1920), (1520, 2704), (2160, 4096)])
 def test_video_sizes(gpu, form, hw):
     for layout in whole_layout(hw, (384, 640)), tiled_layout(hw, (640, 640)):
-        assert_within_a_grey_level(gpu, [noise(hw, form)], layout, nv12=form == "nv12")
+        assert_same_pixels(gpu, [noise(hw, form)], layout, nv12=form == "nv12")

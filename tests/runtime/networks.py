@@ -27,7 +27,7 @@ WIDTH = 32
 PICTURE = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
 
 
-def shallow_model(activation, *, int8):
+def shallow_model(activation, *, int8, stem_kernel=3):
     rng, nodes, constants = np.random.default_rng(0), [], []
 
     def constant(value):
@@ -43,13 +43,13 @@ def shallow_model(activation, *, int8):
         # Weights that are all near the largest are what overflows a 16-bit sum.
         weights = rng.choice([-1, 1], (outputs, inputs, kernel, kernel)) * rng.uniform(0.7, 1, (inputs, 1, 1))
         weights, bias = np.float32(weights * 1.5 / kernel / inputs**0.5), np.float32(rng.normal(0, 0.1, outputs))
-        return node("Conv", x, constant(weights), constant(bias), strides=[stride] * 2, pads=[kernel // 2] * 4)
+        return node("Conv", x, constant(weights), constant(bias), strides=[stride] * 2, pads=[(kernel - 1) // 2] * 4)
 
     def block(*layer, **shape):
         x = conv(*layer, **shape)
         return node("Relu", x) if activation == "relu" else node("Mul", x, node("Sigmoid", x))
 
-    stem = block("images", 3, kernel=3, stride=2)
+    stem = block("images", 3, kernel=stem_kernel, stride=2)
     entered = block(stem, WIDTH)
     residual = node("Add", entered, block(entered, WIDTH, kernel=3))
     x = block(node("Concat", residual, block(stem, WIDTH), axis=1), 2 * WIDTH)
@@ -109,5 +109,5 @@ def relative_error(model):
 
 if __name__ == "__main__":
     errors = {activation: relative_error(shallow_model(activation, int8=True)) for activation in ("relu", "silu")}
-    errors["float weights"] = relative_error(with_float_weights(shallow_model("silu", int8=True)))
+    errors["float weights"] = relative_error(with_float_weights(shallow_model("silu", int8=True, stem_kernel=6)))
     json.dump({"saturates": sums_saturate(), **errors}, sys.stdout)

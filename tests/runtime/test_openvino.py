@@ -13,6 +13,7 @@ import pytest
 
 from rsedge import Runtime
 from rsedge.backends.openvino import backend
+from rsedge.backends.openvino.compiling import compile_model
 from rsedge.backends.openvino.library import sums_saturate
 from rsedge.backends.openvino.unsigned import make_unsigned
 from rsedge.backends.reference import ReferenceBackend
@@ -22,16 +23,35 @@ from rsedge.evaluation import EVAL_CONF, evaluate
 from rsedge.model import Model, describe, load_model
 from rsedge.synthetic import render_scene, write_dataset
 from rsedge_calibration import to_fp16
-from tests.runtime.networks import PICTURE, on_onnx_runtime, on_openvino, relative_error, shallow_model
+from tests.runtime.networks import (
+    PICTURE,
+    on_onnx_runtime,
+    on_openvino,
+    relative_error,
+    shallow_model,
+    with_float_weights,
+)
 from tests.tensorrt_backend.spots import spot_model, spotted
 
 EXACT, SEVEN_BIT = 0.005, 0.08  # unadapted, the error is above 1
 
 
+@pytest.mark.parametrize("stem_kernel", [3, 6])
 @pytest.mark.parametrize("activation", ["relu", "silu"])
-def test_raw_int8_outputs_match_onnx_runtime(activation):
-    rounds_weights = activation == "silu" and sums_saturate()
-    assert relative_error(shallow_model(activation, int8=True)) < (SEVEN_BIT if rounds_weights else EXACT)
+def test_raw_int8_outputs_match_onnx_runtime(activation, stem_kernel):
+    model = shallow_model(activation, int8=True, stem_kernel=stem_kernel)
+
+    assert relative_error(model) < (SEVEN_BIT if activation == "silu" and sums_saturate() else EXACT)
+
+
+@pytest.mark.parametrize(
+    ("stem_kernel", "hw", "canvas"),
+    [(6, (64, 96), [32, 48, 12]), (6, (63, 96), [63, 96, 3]), (3, (64, 96), [64, 96, 3])],
+)
+def test_only_a_6x6_stem_over_even_sides_reads_blocks(stem_kernel, hw, canvas):
+    quantised = shallow_model("relu", int8=True, stem_kernel=stem_kernel)
+    for model in quantised, with_float_weights(quantised), shallow_model("relu", int8=False, stem_kernel=stem_kernel):
+        assert list(compile_model(model, hw, streams=1).input(0).shape) == [1, *canvas]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has CPUs without VNNI")
@@ -114,7 +134,7 @@ def test_int8_map_on_real_images_is_within_a_point_of_onnx_runtime(real_data):
 
 
 def test_pictures_of_many_sizes_compile_five_times_at_most(monkeypatch):
-    compiled, compile_model = [], backend.compile_model
+    compiled = []
     monkeypatch.setattr(backend, "compile_model", lambda *job: compiled.append(job[1]) or compile_model(*job))
     runtime = Runtime(spot_model(), device="cpu", imgsz=640)
 

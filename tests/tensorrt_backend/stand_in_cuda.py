@@ -14,7 +14,6 @@ import numpy as np
 from rsedge.layout import View
 from rsedge.letterbox import letterbox, to_tensor
 from rsedge.native import cpu, structs
-from rsedge.native import cuda as kernels
 from rsedge.pixels import Yuv420
 
 _INVALID_VALUE = 1
@@ -230,26 +229,28 @@ class Kernels:
         def work():
             hw, memory = (tensor.height, tensor.width), self._machine.memory
             values = memory(tensor.values, (tensor.pictures, tensor.views, 3, *hw), np.float32)
-            for record, canvases in zip(memory(pictures, tensor.pictures, kernels._PICTURE), values, strict=True):
-                picture = self._picture(record)
-                for view, canvas in zip(memory(views, tensor.views, structs._VIEW), canvases, strict=True):
-                    windows = View(tuple(view["source"].tolist()), tuple(view["target"].tolist()))
-                    canvas[:] = to_tensor(letterbox(picture, windows, hw)[None])[0]
+            for record, canvases in zip(records(structs.PICTURE, pictures, tensor.pictures), values, strict=True):
+                picture = self._picture(record[:3], record[3:6], *record[6:])
+                for view, canvas in zip(records(structs.VIEW, views, tensor.views), canvases, strict=True):
+                    canvas[:] = to_tensor(letterbox(picture, View(view[:4], view[4:8]), hw)[None])[0]
+
+        def records(form, address, count):
+            return form.iter_unpack(self._machine.memory(address, count * form.size))
 
         self._machine.queue(stream, "kernel", work)
 
-    def _picture(self, record):
+    def _picture(self, planes, pitches, form, width, height, *colour):
         def plane(index, rows, length):
-            return self._machine.memory(int(record["planes"][index]), (rows, record["pitches"][index]))[:, :length]
+            return self._machine.memory(planes[index], (rows, pitches[index]))[:, :length]
 
-        (width, height), kind = record["size"].tolist(), kernels._FORMATS[record["format"]]
+        kind = structs.FORMATS[form]
         if kind == "bgr":
             return plane(0, height, 3 * width).reshape(height, width, 3)
         if kind == "nv12":
             chroma = [plane(1, height // 2, width)[:, index::2].copy() for index in (0, 1)]
         else:
             chroma = [plane(index, height // 2, width // 2) for index in (1, 2)]
-        return Yuv420(plane(0, height, width), *chroma, *map(bool, record["colour"]))
+        return Yuv420(plane(0, height, width), *chroma, *map(bool, colour))
 
     def rsedge_cuda_workspace_bytes(self, pictures, boxes):
         return 4 * pictures * boxes

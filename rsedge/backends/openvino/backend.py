@@ -11,8 +11,9 @@ from rsedge.backends.openvino.network import Network, Predictions
 from rsedge.detections import Detections
 from rsedge.errors import InputError, RsedgeError
 from rsedge.layout import Layout, View
+from rsedge.letterbox import to_bgr
 from rsedge.model import Model
-from rsedge.pixels import DevicePicture, Image, Pixels, Yuv420, to_bgr
+from rsedge.pixels import DevicePicture, Image, Pixels, Yuv420
 from rsedge.stopwatch import Stopwatch
 from rsedge.suppression import Suppression, select
 

@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 def compile_model(model: Model, input_hw: tuple[int, int], streams: int) -> ov.CompiledModel:
-    """The model for one (1, h, w, 3) BGR uint8 canvas."""
+    """The model for one uint8 canvas, of the kind that `take_canvas` chooses."""
     # Pinned threads would wait behind the decoder and the application while another core is idle.
     settings = {**EXACT, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
     key = cache.key_of(model.content, input_hw, settings, platform(), packages=[__package__])
@@ -34,15 +34,15 @@ def compile_model(model: Model, input_hw: tuple[int, int], streams: int) -> ov.C
 
 def _for_canvas(model: Model, input_hw: tuple[int, int]) -> ov.Model:
     # These import onnx, which a start from the cache does without.
-    from rsedge.backends.openvino.shortcuts import decode_likely_rows, pool_rows_and_columns, take_canvas
+    from rsedge.backends.openvino.canvas import take_canvas
+    from rsedge.backends.openvino.shortcuts import decode_likely_rows, pool_rows_and_columns
     from rsedge.backends.openvino.unsigned import make_unsigned
     from rsedge_calibration import to_fp32
 
     adapted = to_fp32(model.graph)
     make_unsigned(adapted.graph, sums_saturate=sums_saturate())
-    take_canvas(adapted.graph)
+    take_canvas(adapted.graph, input_hw)
     network = core().read_model(adapted.SerializeToString())
-    network.reshape([1, *input_hw, 3])
     pool_rows_and_columns(network)
     decode_likely_rows(network)
     return network

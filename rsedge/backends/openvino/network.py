@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rsedge.backends.openvino.library import ov
 from rsedge.layout import View
-from rsedge.letterbox import letterbox
+from rsedge.letterbox import fill_canvas
 from rsedge.pixels import Image, Yuv420
 
 
@@ -43,8 +43,7 @@ class Network:
     def prepare(self, picture: Image | Yuv420, view: View) -> ov.InferRequest:
         """A request with the view in its input, which is the caller's to start and then to `finish`."""
         request = self._take_request()
-        canvas = request.get_input_tensor(0).data[0]
-        letterbox(picture, view, canvas.shape[:2], canvas)
+        fill_canvas(request.get_input_tensor(0).data[0], picture, view)
         return request
 
     def _take_request(self) -> ov.InferRequest:

@@ -1,44 +1,11 @@
 """Rewrites that leave a network's results as they are and take about a third off its time."""
 
 import numpy as np
-import onnx
-from onnx.helper import make_node, make_tensor_value_info
 
 from rsedge.backends.openvino.library import ov
-from rsedge_calibration.graphs import add_constant, readers_of, set_nodes
 
 _OBJECTNESS = 4  # its place in a prediction, after the box
 _ROWS_STEP = 250  # a power of two would make the columns collide in the processor's cache
-
-
-def take_canvas(graph: onnx.GraphProto) -> None:
-    """Make the input (1, h, w, 3) BGR uint8, which is how OpenVINO's INT8 convolutions want it laid out anyway.
-
-    The transposition costs nothing only if it comes directly before the first convolution, after any Q/DQ pair.
-    """
-    readers = readers_of(graph)
-    name = last = graph.input[0].name
-    while len(readers[last]) == 1 and readers[last][0].op_type in ("Clip", "QuantizeLinear", "DequantizeLinear"):
-        last = readers[last][0].output[0]
-    for node in readers[last]:
-        node.input[:] = ["canvas.rgb" if each == last else each for each in node.input]
-    scaling = [
-        make_node("Cast", ["canvas"], ["canvas.float"], to=onnx.TensorProto.FLOAT),
-        make_node("Div", ["canvas.float", add_constant(graph, "canvas.white", np.array(255, np.float32))], [name]),
-    ]
-    turning = [
-        make_node("Transpose", [last], ["canvas.planes"], perm=[0, 3, 1, 2]),
-        make_node(
-            "Gather",
-            ["canvas.planes", add_constant(graph, "canvas.order", np.array([2, 1, 0]))],
-            ["canvas.rgb"],
-            axis=1,
-        ),
-    ]
-    nodes = [*scaling, *graph.node]
-    place = 1 + next(index for index, node in enumerate(nodes) if last in node.output)
-    graph.input[0].CopyFrom(make_tensor_value_info("canvas", onnx.TensorProto.UINT8, [1, "height", "width", 3]))
-    set_nodes(graph, [*nodes[:place], *turning, *nodes[place:]])
 
 
 def pool_rows_and_columns(network: ov.Model) -> None:

@@ -24,6 +24,7 @@ def make_unsigned(graph: onnx.GraphProto, *, sums_saturate: bool) -> None:
     ceilings = {graph.input[0].name: 1.0}  # for each tensor that is never negative, the most that it can be
     zero_points: dict[str, str] = {}  # for each activation that is now uint8
     seven_bit: set[str] = set()  # dequantised activations whose uint8 form stays under 128
+    before_relu = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Relu"}
     nodes: list[onnx.NodeProto] = []
     for node in graph.node:
         output = node.output[0]
@@ -32,7 +33,8 @@ def make_unsigned(graph: onnx.GraphProto, *, sums_saturate: bool) -> None:
             if source in ceilings:
                 ceilings[output] = _INT8_MAX * step
                 if ceilings[source] >= (_INT8_MAX + 0.5) * step:  # uint8 has room above 127, where int8 clips
-                    nodes.append(_clip(graph, source, f"{output}.clipped", ceilings[output]))
+                    unclipped = before_relu.get(source, source)  # the Clip does a ReLU's work too
+                    nodes.append(_clip(graph, unclipped, f"{output}.clipped", ceilings[output]))
                     node.input[0] = nodes[-1].output[0]
             zero_point = np.array(0 if source in ceilings else 128, np.uint8)
             node.input[2] = zero_points[output] = add_constant(graph, f"{output}.unsigned", zero_point)

@@ -12,6 +12,7 @@ from rsedge.engines.gpu import Gpu, gpu_holding, wait_for_stream
 from rsedge.errors import InputError
 from rsedge.layout import Layout
 from rsedge.native import cuda as kernels
+from rsedge.native.structs import PICTURE
 from rsedge.pixels import DevicePicture, Pixels, Yuv420
 
 _DEFAULT_STREAM = 1  # CU_STREAM_LEGACY
@@ -28,7 +29,7 @@ def stage(pictures: Sequence[Pixels], layout: Layout, buffer: SharedBuffer) -> S
     """Fill `buffer`, which is then ready to upload."""
     views = kernels.pack_views(layout)
     planes = [plane for picture in pictures for plane in _host_planes(picture)]
-    sizes = [views.nbytes, len(pictures) * kernels.PICTURE_BYTES, *(plane.nbytes for plane in planes)]
+    sizes = [views.nbytes, len(pictures) * PICTURE.size, *(plane.nbytes for plane in planes)]
     records_start, *plane_starts, end = accumulate(map(aligned, sizes))
     buffer.reserve(end)
 

@@ -1,0 +1,53 @@
+// One wheel serves every x86 processor, so hot code is compiled again for each set of instructions that pays.
+#pragma once
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+namespace rsedge {
+
+// kShuffledBytes is how far one instruction can move a byte.
+struct Baseline {
+  static constexpr int kFloats = 4, kShuffledBytes = 16;
+};
+
+struct Avx2 {
+  static constexpr int kFloats = 8, kShuffledBytes = 16;
+};
+
+struct Avx512 {
+  static constexpr int kFloats = 16, kShuffledBytes = 64;
+};
+
+#ifdef __x86_64__
+#define RSEDGE_AVX2 target("avx2,bmi,fma")
+#define RSEDGE_AVX512 target("avx2,bmi,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi")
+
+template <typename Work>
+__attribute__((RSEDGE_AVX2, flatten)) void with_avx2(Work work) {
+  work(Avx2());
+}
+
+template <typename Work>
+__attribute__((RSEDGE_AVX512, flatten)) void with_avx512(Work work) {
+  work(Avx512());
+}
+#endif
+
+// Calls work(set), with all that it calls compiled for the widest set that this processor has.
+template <typename Work>
+__attribute__((flatten)) void with_widest_vectors(Work work) {
+#ifdef __x86_64__
+  // Every processor with VBMI has the rest of RSEDGE_AVX512, and none of them is slowed much by wide vectors.
+  if (__builtin_cpu_supports("avx512vbmi")) return with_avx512(work);
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("fma")) {
+    return with_avx2(work);
+  }
+#endif
+  work(Baseline());
+}
+
+}  // namespace rsedge

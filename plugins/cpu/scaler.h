@@ -1,0 +1,87 @@
+// Scaling a plane on the CPU a row at a time, so that all but the plane itself stays in the first-level cache.
+#pragma once
+
+#include <vector>
+
+#include "stretch.h"
+
+namespace rsedge {
+
+template <typename Set>
+class Scaler {
+ public:
+  // The first `channels` bytes of each pixel are scaled, to `width` by `height` packed pixels.
+  Scaler(Plane plane, int channels, int width, int height)
+      : plane_(plane),
+        height_(height),
+        samples_(width * channels),
+        row_bytes_((plane.width - 1) * plane.step + channels),
+        unchanged_(plane.width == width && plane.height == height && plane.step == channels) {
+    if (unchanged_) return;
+    plan(channels, width);
+    for (Blended& blended : held_) blended.samples.resize(samples_ + Part::kSamples);
+    scaled_.resize(samples_);
+  }
+
+  // Valid until the next call.
+  const uint8_t* row(int y) {
+    if (unchanged_) return plane_.row(y);
+    const Taps ys = taps(y, plane_.height, height_);
+    const int16_t* __restrict top = blended_across(ys.before);
+    const int16_t* __restrict low = ys.after_weight ? blended_across(ys.after) : top;
+    uint8_t* __restrict scaled = scaled_.data();
+    const int16_t top_weight = int16_t(ys.before_weight), low_weight = int16_t(ys.after_weight);
+    for (int i = 0, count = samples_; i < count; ++i) scaled[i] = blend_down(top[i], low[i], top_weight, low_weight);
+    return scaled;
+  }
+
+ private:
+  using Part = Stretch<Set>;
+
+  struct Blended {
+    int y = -1;
+    std::vector<int16_t> samples;
+  };
+
+  // Fills each stretch with as many samples as fit: fewer, the more the plane shrinks.
+  void plan(int channels, int width) {
+    const int last_start = larger(row_bytes_ - Part::kBytes, 0);
+    for (int x = 0, sample = 0; x < width; ++x) {
+      const Taps xs = taps(x, plane_.width, width);
+      const int before = xs.before * plane_.step, after = xs.after_weight ? xs.after * plane_.step : before;
+      for (int channel = 0; channel < channels; ++channel, ++sample) {
+        if (parts_.empty() || sample - parts_.back().first_sample == Part::kSamples ||
+            after + channel - parts_.back().first_byte >= Part::kBytes) {
+          parts_.push_back({{}, {}, smaller(before, last_start), sample});
+        }
+        Part& part = parts_.back();
+        const int pair = 2 * (sample - part.first_sample);
+        part.picks[pair] = uint16_t(Part::kZeroAbove | (before + channel - part.first_byte));
+        part.picks[pair + 1] = uint16_t(Part::kZeroAbove | (after + channel - part.first_byte));
+        part.weights[pair] = int16_t(xs.before_weight), part.weights[pair + 1] = int16_t(xs.after_weight);
+      }
+    }
+  }
+
+  // Two neighbouring rows are held, as the next scaled row often needs one of them again.
+  const int16_t* blended_across(int y) {
+    Blended& blended = held_[y % 2];
+    int16_t* samples = blended.samples.data();
+    if (blended.y == y) return samples;
+    blended.y = y;
+    const uint8_t* bytes = plane_.row(y);
+    if (row_bytes_ < Part::kBytes) bytes = static_cast<uint8_t*>(memcpy(short_row_, bytes, row_bytes_));
+    for (const Part& part : parts_) blend(part, bytes + part.first_byte, samples + part.first_sample);
+    return samples;
+  }
+
+  const Plane plane_;
+  const int height_, samples_, row_bytes_;
+  const bool unchanged_;
+  std::vector<Part> parts_;
+  Blended held_[2];
+  std::vector<uint8_t> scaled_;
+  uint8_t short_row_[Part::kBytes] = {};
+};
+
+}  // namespace rsedge
