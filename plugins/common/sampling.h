@@ -40,12 +40,14 @@ RSEDGE_INLINE uint8_t blend_down(int16_t top, int16_t low, int16_t top_weight, i
   return uint8_t(int16_t(int16_t((top * top_weight) >> 16) + int16_t((low * low_weight) >> 16) + 2) >> 2);
 }
 
+constexpr int kMixBits = 10;
+
 // One of blue, green and red as a sum of Y, U and V, in 1024ths.
 struct Mix {
   int y, u, v, offset;
 
   RSEDGE_INLINE int level(int luma, int blue_chroma, int red_chroma) const {
-    return clamp((y * luma + u * blue_chroma + v * red_chroma + offset) >> 10, 0, 255);
+    return clamp((y * luma + u * blue_chroma + v * red_chroma + offset) >> kMixBits, 0, 255);
   }
 };
 

@@ -2,7 +2,13 @@
 #pragma once
 
 #if defined(__x86_64__)
+// GCC 12 warns of the undefined vectors inside its own AVX-512 functions.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif

@@ -2,12 +2,11 @@
 #include <new>
 #include <vector>
 
+#include "packing.h"
 #include "scaler.h"
 
 namespace rsedge {
 namespace {
-
-constexpr int kBgr = 3;
 
 bool lies_in(rsedge_window window, int width, int height) {
   return window.x >= 0 && window.y >= 0 && window.width >= 1 && window.height >= 1 &&
@@ -33,28 +32,8 @@ const char* check(const rsedge_picture* picture, const rsedge_view* view, const 
   return nullptr;
 }
 
-void to_bgr(const uint8_t* __restrict y, const uint8_t* __restrict u, const uint8_t* __restrict v, int width,
-            const ColourSpace colours, uint8_t* __restrict bgr) {
-  for (int x = 0; x < width; ++x, bgr += kBgr) {
-    bgr[0] = uint8_t(colours.blue.level(y[x], u[x], v[x]));
-    bgr[1] = uint8_t(colours.green.level(y[x], u[x], v[x]));
-    bgr[2] = uint8_t(colours.red.level(y[x], u[x], v[x]));
-  }
-}
-
-// Whole words are moved, which reads up to two bytes past each row.
-void to_blocks(const uint8_t* __restrict top, const uint8_t* __restrict low, int row_bytes,
-               uint8_t* __restrict blocks) {
-  constexpr int kPair = 2 * kBgr;
-  for (int at = 0; at < row_bytes; at += kPair, blocks += 2 * kPair) {
-    memcpy(blocks, top + at, 8);
-    memcpy(blocks + kPair, low + at, 4);
-    memcpy(blocks + kPair + 4, low + at + 4, 2);
-  }
-}
-
 // draw(y, bgr) writes row y of the target.
-template <typename Draw>
+template <typename Set, typename Draw>
 void fill(const rsedge_canvas canvas, const rsedge_window target, Draw draw) {
   const size_t row_bytes = size_t(kBgr) * canvas.width, left = kBgr * target.x, right = left + kBgr * target.width;
   const auto fill_row = [&](int y, uint8_t* row) {
@@ -67,7 +46,7 @@ void fill(const rsedge_canvas canvas, const rsedge_window target, Draw draw) {
   for (int y = 0; y < canvas.height; ++y) {
     uint8_t* row = canvas.pixels + y * row_bytes;
     fill_row(y, canvas.in_blocks ? &pair[y % 2 * row_bytes] : row);
-    if (canvas.in_blocks && y % 2) to_blocks(&pair[0], &pair[row_bytes], int(row_bytes), row - row_bytes);
+    if (canvas.in_blocks && y % 2) to_blocks(Set(), &pair[0], &pair[row_bytes], int(row_bytes), row - row_bytes);
   }
 }
 
@@ -80,14 +59,14 @@ void letterbox(const rsedge_picture& picture, const rsedge_view& view, const rse
   if (picture.format == RSEDGE_BGR) {
     const uint8_t* corner = picture.planes[0] + ptrdiff_t(source.y) * picture.pitches[0] + kBgr * source.x;
     auto window = scaler({corner, picture.pitches[0], kBgr, source.width, source.height}, kBgr);
-    return fill(canvas, target, [&](int y, uint8_t* bgr) { memcpy(bgr, window.row(y), kBgr * target.width); });
+    return fill<Set>(canvas, target, [&](int y, uint8_t* bgr) { memcpy(bgr, window.row(y), kBgr * target.width); });
   }
   // Scaling first leaves only the target's pixels to have their colour converted.
   const YuvPlanes planes = planes_of(picture);
   const ColourSpace colours = colour_space_of(picture);
   auto luma = scaler(planes.y, 1), u = scaler(planes.u, 1), v = scaler(planes.v, 1);
-  fill(canvas, target,
-       [&](int y, uint8_t* bgr) { to_bgr(luma.row(y), u.row(y), v.row(y), target.width, colours, bgr); });
+  fill<Set>(canvas, target,
+            [&](int y, uint8_t* bgr) { to_bgr(Set(), luma.row(y), u.row(y), v.row(y), target.width, colours, bgr); });
 }
 
 }  // namespace

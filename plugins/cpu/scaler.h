@@ -25,6 +25,7 @@ class Scaler {
 
   // Valid until the next call.
   const uint8_t* row(int y) {
+    prefetch(y + kRowsAhead);
     if (unchanged_) return plane_.row(y);
     const Taps ys = taps(y, plane_.height, height_);
     const int16_t* __restrict top = blended_across(ys.before);
@@ -37,6 +38,7 @@ class Scaler {
 
  private:
   using Part = Stretch<Set>;
+  static constexpr int kRowsAhead = 2, kCacheLine = 64;
 
   struct Blended {
     int y = -1;
@@ -63,6 +65,15 @@ class Scaler {
     }
   }
 
+  // A decoded frame has seldom stayed in the cache, and the processor does not foresee the jumps from row to row.
+  void prefetch(int y) {
+    const Taps ys = taps(y, plane_.height, height_);
+    const int last = ys.after_weight ? ys.after : ys.before;
+    for (unfetched_ = larger(unfetched_, ys.before); unfetched_ <= last; ++unfetched_) {
+      for (int at = 0; at < row_bytes_; at += kCacheLine) __builtin_prefetch(plane_.row(unfetched_) + at);
+    }
+  }
+
   // Two neighbouring rows are held, as the next scaled row often needs one of them again.
   const int16_t* blended_across(int y) {
     Blended& blended = held_[y % 2];
@@ -78,6 +89,7 @@ class Scaler {
   const Plane plane_;
   const int height_, samples_, row_bytes_;
   const bool unchanged_;
+  int unfetched_ = 0;
   std::vector<Part> parts_;
   Blended held_[2];
   std::vector<uint8_t> scaled_;

@@ -43,11 +43,10 @@ __attribute__((RSEDGE_AVX2)) inline void blend(const Stretch<Avx2>& stretch, con
 __attribute__((RSEDGE_AVX512)) inline void blend(const Stretch<Avx512>& stretch, const uint8_t* bytes,
                                                  int16_t* samples) {
   constexpr __mmask64 kLowBytes = 0x5555555555555555;
-  constexpr __mmask16 kAll = 0xFFFF;  // GCC 12 warns of its own unmasked forms
   const __m512i picks = _mm512_load_si512(stretch.picks), weights = _mm512_load_si512(stretch.weights);
   const __m512i pairs = _mm512_maskz_permutexvar_epi8(kLowBytes, picks, _mm512_loadu_si512(bytes));
-  const __m512i sums = _mm512_maskz_srai_epi32(kAll, _mm512_madd_epi16(pairs, weights), kAcrossShift);
-  _mm256_storeu_si256(reinterpret_cast<__m256i*>(samples), _mm512_maskz_cvtepi32_epi16(kAll, sums));
+  const __m512i sums = _mm512_srai_epi32(_mm512_madd_epi16(pairs, weights), kAcrossShift);
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(samples), _mm512_cvtepi32_epi16(sums));
 }
 #endif
 
