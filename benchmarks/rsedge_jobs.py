@@ -64,7 +64,7 @@ def floor(model: str | None, clip: str) -> dict:
                 if index >= len(requests):
                     request.wait()
                 if index < count:
-                    request.start_async()
+                    request.start()
 
         infer(len(requests))
         start = time.perf_counter()

@@ -50,7 +50,7 @@ class OpenVinoBackend:
         [(pixels, view)] = self._views([picture], layout)
         request = network.prepare(pixels, view)
         watch.lap("letterbox")
-        request.start_async()
+        request.start()
         for boxes, scores in network.finish(request):
             watch.lap("network")
             select(boxes, scores, layout, self._suppression)

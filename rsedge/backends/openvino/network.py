@@ -21,44 +21,59 @@ class Predictions(NamedTuple):
     scores: NDArray[np.float32]  # (V, N, C)
 
 
+class Request:
+    """One run of the network at a time, with its own input and outputs."""
+
+    def __init__(self, compiled: ov.CompiledModel, min_score: float) -> None:
+        self._request = compiled.create_infer_request()
+        self._outputs = [compiled.outputs.index(compiled.output(name)) for name in Predictions._fields]
+        self.canvas = self._request.get_input_tensor(0).data[0]
+        if len(compiled.inputs) > 1:
+            self._request.get_input_tensor(1).data[0] = _least_logit(min_score)
+
+    def start(self) -> None:
+        self._request.start_async()
+
+    def wait(self) -> None:
+        self._request.wait()
+
+    def predictions(self) -> Predictions:
+        boxes, scores = map(self._request.get_output_tensor, self._outputs)
+        return Predictions(boxes.data, scores.data)
+
+
 class Network:
     def __init__(self, compiled: ov.CompiledModel, min_score: float) -> None:
         self._compiled = compiled
         self._min_score = min_score
         self._streams = int(compiled.get_property("NUM_STREAMS"))
-        self._idle: deque[ov.InferRequest] = deque()
+        self._idle: deque[Request] = deque()
 
     def run(self, views: Iterable[tuple[Image | Yuv420, View]]) -> Iterator[Predictions]:
         """Each view's predictions, valid until the next are taken. A view is cut while those before it run."""
-        running: deque[ov.InferRequest] = deque()
+        running: deque[Request] = deque()
         for picture, view in views:
             request = self.prepare(picture, view)
-            request.start_async()
+            request.start()
             running.append(request)
             if len(running) > self._streams:
                 yield from self.finish(running.popleft())
         while running:
             yield from self.finish(running.popleft())
 
-    def prepare(self, picture: Image | Yuv420, view: View) -> ov.InferRequest:
+    def prepare(self, picture: Image | Yuv420, view: View) -> Request:
         """A request with the view in its input, which is the caller's to start and then to `finish`."""
-        request = self._take_request()
-        fill_canvas(request.get_input_tensor(0).data[0], picture, view)
-        return request
-
-    def _take_request(self) -> ov.InferRequest:
         try:
-            return self._idle.pop()
+            request = self._idle.pop()
         except IndexError:
-            request = self._compiled.create_infer_request()
-        if len(self._compiled.inputs) > 1:
-            request.get_input_tensor(1).data[0] = _least_logit(self._min_score)
+            request = Request(self._compiled, self._min_score)
+        fill_canvas(request.canvas, picture, view)
         return request
 
-    def finish(self, request: ov.InferRequest) -> Iterator[Predictions]:
+    def finish(self, request: Request) -> Iterator[Predictions]:
         """Lend out a started request's outputs, and then keep it for another view."""
         request.wait()
-        yield Predictions(request.get_tensor("boxes").data, request.get_tensor("scores").data)
+        yield request.predictions()
         self._idle.append(request)
 
 
