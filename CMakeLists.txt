@@ -26,6 +26,10 @@ endfunction()
 # Unfused arithmetic, here and under nvcc, is what makes x86, Arm and the GPU give the same bits.
 add_rsedge_library(rsedge_cpu plugins/cpu/letterbox.cpp plugins/cpu/select.cpp)
 target_compile_options(rsedge_cpu PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-trapping-math)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # Clang's `flatten` goes only one call deep, which would leave the rest without wide vectors.
+  target_compile_options(rsedge_cpu PRIVATE "SHELL:-mllvm -inline-threshold=100000")
+endif()
 
 if(NOT DEFINED RSEDGE_CUDA)
   set(RSEDGE_CUDA "$ENV{RSEDGE_CUDA}")

@@ -8,6 +8,7 @@ for our call, between two CUDA events. Each of our results is first compared wit
 
 import statistics
 from collections.abc import Callable
+from contextlib import closing
 
 import cv2
 import numpy as np
@@ -18,9 +19,11 @@ from torch.nn import functional
 from torchvision.ops import batched_nms
 
 from benchmarks.harness import median_ms
+from rsedge.backends.tensorrt.staging import stage
 from rsedge.detections import Detections
 from rsedge.layout import PAD_GREY, whole_layout
 from rsedge.native import cuda
+from rsedge.pixels import DevicePicture, Pixels
 from rsedge.suppression import Suppression, select, soft_nms
 from tests.plugins.scenes import Scene, chain, crowd, network_output, pile
 
@@ -116,40 +119,59 @@ def torch_select(boxes: Tensor, scores: Tensor) -> NDArray[np.float32]:
     return rows.cpu().numpy()
 
 
+class TorchBuffer:
+    """The back end's `SharedBuffer`, without pycuda. It has room for a whole 1080p frame."""
+
+    def __init__(self) -> None:
+        self._pinned = torch.empty(1 << 23, dtype=torch.uint8).pin_memory()
+        self._twin = self._pinned.cuda()
+        self.host, self.address = self._pinned.numpy(), self._twin.data_ptr()
+
+    def reserve(self, nbytes: int) -> None:
+        self._nbytes = nbytes
+
+    def upload(self) -> None:
+        self._twin[: self._nbytes].copy_(self._pinned[: self._nbytes], non_blocking=True)
+
+
+def our_frame_ms(
+    picture: Pixels, boxes: Tensor, scores: Tensor, expected_boxes: NDArray[np.float32], expected_tensor: Tensor
+) -> tuple[float, str]:
+    """The wall time of the back end's own steps, and the two kernels' times."""
+    buffer, tensor, stream = TorchBuffer(), torch.empty(1, 3, *LAYOUT.input_hw, device="cuda"), current_stream()
+    staged = stage([picture], LAYOUT, buffer)
+    selection = Selection(boxes, scores, RULE, views=staged.views, source_hw=LAYOUT.source_hw)
+
+    def letterbox() -> None:
+        cuda.letterbox(staged.records, staged.cuts[0], tensor.data_ptr(), (1, 1, *LAYOUT.input_hw), stream)
+
+    def frame() -> Detections:
+        stage([picture], LAYOUT, buffer)
+        buffer.upload()
+        graph.launch(stream)
+        return selection.fetch()
+
+    with closing(cuda.Graph(stream, lambda: (letterbox(), selection.enqueue()))) as graph:
+        np.testing.assert_array_equal(frame().boxes, expected_boxes)
+        assert (tensor - expected_tensor).abs().max() < 0.1 / 255
+        return wall_ms(frame), f"{kernel_ms(letterbox):.3f} + {kernel_ms(selection.enqueue):.3f}"
+
+
 def frame_rows(candidates: int) -> None:
     """All that a 1080p BGR frame costs but the network, until its detections are in host memory."""
     frame, predictions = (
         np.random.default_rng(0).integers(256, size=(1080, 1920, 3), dtype=np.uint8),
         network_output(candidates),
     )
-    on_device, boxes, scores, views = map(upload, (frame, *predictions, cuda.pack_views(LAYOUT)))
-    described = upload(cuda.pack_pictures([cuda.Picture("bgr", (1080, 1920), (on_device.data_ptr(),), (3 * 1920,))]))
-    tensor, stream = torch.empty(1, 3, *LAYOUT.input_hw, device="cuda"), current_stream()
-    selection = Selection(boxes, scores, RULE, views=views.data_ptr(), source_hw=LAYOUT.source_hw)
-
-    def letterbox() -> None:
-        cuda.letterbox(described.data_ptr(), views.data_ptr(), tensor.data_ptr(), (1, 1, *LAYOUT.input_hw), stream)
-
-    graph = cuda.Graph(stream, lambda: (letterbox(), selection.enqueue()))
-
-    def from_device() -> Detections:
-        graph.launch(stream)
-        return selection.fetch()
-
-    def from_host() -> Detections:
-        on_device.copy_(torch.from_numpy(frame), non_blocking=True)
-        return from_device()
-
-    np.testing.assert_array_equal(from_host().boxes, select(*predictions, LAYOUT, RULE).boxes)
-    assert (tensor - torch_letterbox_from_host(frame)).abs().max() < 1.1 / 255
-    kernels = f"{kernel_ms(letterbox):.3f} + {kernel_ms(selection.enqueue):.3f}"
-    for where, ours, peer in (
-        ("Host", from_host, lambda: (torch_letterbox_from_host(frame), torch_select(boxes, scores))),
-        ("GPU", from_device, lambda: (torch_letterbox_on_device(on_device), torch_select(boxes, scores))),
+    on_device, boxes, scores = map(upload, (frame, *predictions))
+    in_gpu_memory = DevicePicture(on_device.data_ptr(), LAYOUT.source_hw, on_device.stride(0))
+    expected = select(*predictions, LAYOUT, RULE).boxes, torch_letterbox_from_host(frame)
+    for where, picture, peer in (
+        ("Host", frame, lambda: (torch_letterbox_from_host(frame), torch_select(boxes, scores))),
+        ("GPU", in_gpu_memory, lambda: (torch_letterbox_on_device(on_device), torch_select(boxes, scores))),
     ):
-        wall, peers = wall_ms(ours), wall_ms(peer)
+        (wall, kernels), peers = our_frame_ms(picture, boxes, scores, *expected), wall_ms(peer)
         print(f"| {where} | {candidates:,} | {wall:.3f} | {kernels} | {peers:.3f} | {peers / wall:.1f}x |")
-    graph.close()
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 python -m benchmarks.live [--model FILE] [outage] [age] [memory]
 
-It needs the 'dev' extra, and MediaMTX from .ci/install-servers.
+It needs the 'dev' extra, and MediaMTX from .ci/install-programs.
 """
 
 import json

@@ -32,7 +32,7 @@ RSEDGE_INLINE int32_t penalty(Box a, Box b, const rsedge_suppression& rule) {
 RSEDGE_INLINE float decayed(float first_score, int32_t penalties, const rsedge_suppression& rule) {
   const float score = first_score * exp_of_minus(float(penalties) * (1.0f / kPenaltyUnit));
   const int32_t most_borne = rule.method == RSEDGE_HARD ? 0 : kFullPenalty;  // a score of 0 may reach min_score
-  return (score < rule.min_score) | (penalties > most_borne) ? kGone : score;
+  return ((score < rule.min_score) | (penalties > most_borne)) ? kGone : score;
 }
 
 // Larger for the better box: by score, then by the lower index. Negative for a box that is gone.

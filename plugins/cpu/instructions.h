@@ -43,9 +43,14 @@ __attribute__((RSEDGE_AVX512, flatten)) void with_avx512(Work work) {
 }
 #endif
 
+template <typename Work>
+__attribute__((flatten)) void with_baseline(Work work) {
+  work(Baseline());
+}
+
 // Calls work(set), with all that it calls compiled for the widest set that this processor has.
 template <typename Work>
-__attribute__((flatten)) void with_widest_vectors(Work work) {
+void with_widest_vectors(Work work) {
 #ifdef __x86_64__
   // Every processor with VBMI has the rest of RSEDGE_AVX512, and none of them is slowed much by wide vectors.
   if (__builtin_cpu_supports("avx512vbmi")) return with_avx512(work);
@@ -53,7 +58,7 @@ __attribute__((flatten)) void with_widest_vectors(Work work) {
     return with_avx2(work);
   }
 #endif
-  work(Baseline());
+  with_baseline(work);
 }
 
 }  // namespace rsedge

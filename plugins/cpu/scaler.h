@@ -10,23 +10,25 @@ namespace rsedge {
 template <typename Set>
 class Scaler {
  public:
-  // The first `channels` bytes of each pixel are scaled, to `width` by `height` packed pixels.
+  // The first `channels` bytes of each pixel, 1 or 3, are scaled, to `width` by `height` packed pixels.
   Scaler(Plane plane, int channels, int width, int height)
       : plane_(plane),
         height_(height),
         samples_(width * channels),
         row_bytes_((plane.width - 1) * plane.step + channels),
-        unchanged_(plane.width == width && plane.height == height && plane.step == channels) {
-    if (unchanged_) return;
+        unchanged_(plane.width == width && plane.height == height && plane.step == channels),
+        halved_(plane.width == 2 * width && plane.height == 2 * height && plane.step == channels) {
+    scaled_.resize(halved_ ? 2 * samples_ : samples_);
+    if (unchanged_ || halved_) return;
     plan(channels, width);
     for (Blended& blended : held_) blended.samples.resize(samples_ + Part::kSamples);
-    scaled_.resize(samples_);
   }
 
   // Valid until the next call.
   const uint8_t* row(int y) {
     prefetch(y + kRowsAhead);
     if (unchanged_) return plane_.row(y);
+    if (halved_) return halved_row(y);
     const Taps ys = taps(y, plane_.height, height_);
     const int16_t* __restrict top = blended_across(ys.before);
     const int16_t* __restrict low = ys.after_weight ? blended_across(ys.after) : top;
@@ -74,6 +76,22 @@ class Scaler {
     }
   }
 
+  // As from 720p to 360. The blend is then a plain mean, which the compiler vectorises.
+  const uint8_t* halved_row(int y) {
+    const uint8_t* __restrict top = plane_.row(2 * y), * __restrict low = plane_.row(2 * y + 1);
+    uint8_t* __restrict scaled = scaled_.data();
+    const auto mean = [&](int a, int b) { return uint8_t((top[a] + top[b] + low[a] + low[b] + 2) >> 2); };
+    const int samples = samples_;
+    if (plane_.step == 1) {
+      for (int i = 0; i < samples; ++i) scaled[i] = mean(2 * i, 2 * i + 1);
+      return scaled;
+    }
+    // Means at every pixel, and then every other one moved up, are quicker than picking the pixels first.
+    for (int i = 0; i < 2 * samples - 3; ++i) scaled[i] = mean(i, i + 3);
+    for (int i = 3; i < samples; i += 3) memmove(scaled + i, scaled + 2 * i, 4);
+    return scaled;
+  }
+
   // Two neighbouring rows are held, as the next scaled row often needs one of them again.
   const int16_t* blended_across(int y) {
     Blended& blended = held_[y % 2];
@@ -88,7 +106,7 @@ class Scaler {
 
   const Plane plane_;
   const int height_, samples_, row_bytes_;
-  const bool unchanged_;
+  const bool unchanged_, halved_;
   int unfetched_ = 0;
   std::vector<Part> parts_;
   Blended held_[2];

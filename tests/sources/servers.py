@@ -22,7 +22,7 @@ _PROGRAMS = Path(__file__).parents[2] / ".tools" / "servers" / "bin"
 
 def program(name):
     found = shutil.which(name, path=f"{_PROGRAMS}{os.pathsep}{os.environ['PATH']}")
-    return found or pytest.skip(f"{name} is not installed; .ci/install-servers installs it")
+    return found or pytest.skip(f"{name} is not installed; .ci/install-programs installs it")
 
 
 def free_port(kind=socket.SOCK_STREAM):

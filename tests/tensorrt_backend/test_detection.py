@@ -104,6 +104,21 @@ def test_odd_sizes_in_any_order_match_the_cpu(backend):
         assert_finds_the_spots(backend.detect([picture], layout)[0], picture, layout)
 
 
+def test_large_frames_go_up_shrunk_and_give_what_they_do_from_gpu_memory(backend, device):
+    hw = 540, 960
+    layout, frames = whole_layout(hw, (96, 128)), [spotted(seed, hw) for seed in range(3)]
+
+    from_host = [*backend.detect(frames[:2], layout), *backend.detect(frames[2:], layout)]
+
+    assert max(lane.frames.host.nbytes for lane in backend._pool.lanes) < frames[0].nbytes / 8
+    for found, frame in zip(from_host, frames, strict=True):
+        with on_gpu(device, frame) as (address, stream):
+            mixed = backend.detect([DevicePicture(address, hw, 3 * hw[1], stream=stream), frame], layout)
+        assert len(found) > 0
+        for other in mixed:
+            np.testing.assert_array_equal(other.boxes, found.boxes)
+
+
 def test_red_is_red_in_every_form(backend, device):
     image = np.zeros((*HW, 3), np.uint8)
     image[40:100, 60:200, 2] = 220

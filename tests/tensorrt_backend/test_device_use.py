@@ -84,7 +84,8 @@ def test_a_folder_of_many_sizes_needs_two_engines_and_no_more_memory_than_its_la
             backend.detect([np.zeros((*hw, 3), np.uint8)], whole_layout(hw, fit_input(hw, 128, 32)))
         return sum(len(memory) for memory, _ in machine.allocations.values())
 
-    after_the_largest = detect([(200, 400), (400, 200), (400, 400), (401, 401), (399, 200), (200, 399), (200, 398)])
+    # From 363 pixels square, a picture goes up shrunk.
+    after_the_largest = detect([(200, 400), (400, 200), (361, 361), (362, 362), (399, 200), (200, 399), (200, 398)])
     after_many = detect(map(tuple, np.random.default_rng(0).integers(20, 400, (60, 2)).tolist()))
 
     assert machine.calls["build"] == 2

@@ -101,7 +101,7 @@ class Pipeline:
     def _letterbox(self, first_view: int, count: int) -> None:
         job, images = self.job, self._network.tensors["images"].address
         shape = job.pictures, count, *job.input_hw
-        kernels.letterbox(job.staged.records, job.staged.views[first_view], images, shape, self._stream.handle)
+        kernels.letterbox(job.staged.records, job.staged.cuts[first_view], images, shape, self._stream.handle)
 
     def _gather(self, first_view: int, count: int) -> None:
         """Copy a run's outputs aside. Pointing TensorRT at a new place for each run would void the capture."""
@@ -121,7 +121,7 @@ class Pipeline:
             results=self._results.address,
             workspace=self._workspace,
             stream=self._stream.handle,
-            views=self.job.staged.views.start,
+            views=self.job.staged.views,
             source_hw=self.job.source_hw,
             class_ids=self._class_ids,
         )
