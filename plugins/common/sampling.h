@@ -20,10 +20,12 @@ struct Taps {
 
 // For pixel `at`, where `from` pixels are scaled to `to`. Pixel centres line up.
 RSEDGE_INLINE Taps taps(int at, int from, int to) {
-  // The scale is held in two floats: one is too coarse for a 4K frame, and doubles are slow on a Jetson.
-  const float scale = float(from) / float(to), centre = float(at) + 0.5f;
-  const float scale_rest = fmaf(-scale, float(to), float(from)) / float(to);
-  const float position = fmaf(centre, scale, fmaf(centre, scale_rest, -0.5f));
+  // (centre * from - to / 2) / to, with what each step rounds off put back at the end. Plain floats are too coarse for
+  // a 4K frame, and doubles are slow on a Jetson.
+  const float centre = float(at) + 0.5f, old_side = float(from), new_side = float(to);
+  const float product = centre * old_side, shifted = product - 0.5f * new_side, quotient = shifted / new_side;
+  const float lost = fmaf(centre, old_side, -product) + ((product - shifted) - 0.5f * new_side);
+  const float position = quotient + (fmaf(-quotient, new_side, shifted) + lost) / new_side;
   const float whole = floorf(position), fraction = position - whole;
   return {clamp(int(whole), 0, from - 1), clamp(int(whole) + 1, 0, from - 1), int(rintf((1.0f - fraction) * 2048)),
           int(rintf(fraction * 2048))};

@@ -38,7 +38,7 @@ def test_a_build_by_clang_gives_the_same_bits(plain, tmp_path):
     assert "warning" not in run_program("cmake", "--build", tmp_path)
     run_program("g++", *INCLUDES, SOURCES[0], tmp_path / "librsedge_cpu.so", "-o", tmp_path / "digest")
 
-    assert run_program(tmp_path / "digest").split() == plain
+    assert run_program(tmp_path / "digest", env={"LD_LIBRARY_PATH": tmp_path}).split() == plain
 
 
 def test_arm_gives_the_same_bits(plain, tmp_path):
