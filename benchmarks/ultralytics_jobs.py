@@ -18,7 +18,7 @@ INPUT_HW = [384, 640]
 
 
 def export(folder: str, image: str, classes: int, **options: Any) -> dict:
-    """`options` go to Ultralytics' exporter: format, quantize, data, device."""
+    """`options` go to Ultralytics' exporter: format, quantize, data, device, imgsz."""
     import torch
     import ultralytics
     from ultralytics.nn.tasks import DetectionModel
@@ -35,7 +35,7 @@ def export(folder: str, image: str, classes: int, **options: Any) -> dict:
         network.train()(torch.from_numpy(cv2.resize(cv2.imread(image), INPUT_HW[::-1])).permute(2, 0, 1)[None] / 255)
     model.model = network.eval()
     model.save(weights := Path(folder) / "yolo26n.pt")
-    exported = YOLO(weights).export(nms=False, imgsz=INPUT_HW, **options)
+    exported = YOLO(weights).export(nms=False, **{"imgsz": INPUT_HW, **options})
     return {"model": str(exported), "version": ultralytics.__version__}
 
 
@@ -61,5 +61,23 @@ def detect(model: str, image: str, boxes: float, calls: int) -> dict:
     return {"ms": ms, "boxes": len(result.boxes), "first_at": first_at}
 
 
+def folder(model: str, images: str) -> dict:
+    for _ in YOLO(model, task="detect").predict(images, stream=True, verbose=False):
+        pass
+    return {"ended_at": time.time()}
+
+
+def score(model: str, root: str) -> dict:
+    Path("data.yaml").write_text(f"{Path(root, 'data.yaml').read_text()}path: {root}\ntrain: images/val\n")
+    YOLO(model, task="detect").val(data="data.yaml", plots=False, project=str(Path.cwd()))
+    return {"ended_at": time.time()}
+
+
+def train(root: str) -> dict:
+    options = {"epochs": 1, "imgsz": 640, "device": "cpu", "plots": False, "project": str(Path.cwd())}
+    YOLO("yolo26n.yaml").train(data=str(Path(root, "data.yaml")), **options)
+    return {"ended_at": time.time()}
+
+
 if __name__ == "__main__":
-    serve_jobs(export, video, detect)
+    serve_jobs(export, video, detect, folder, score, train)
