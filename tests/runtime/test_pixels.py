@@ -117,6 +117,12 @@ def test_pixels_of_another_shape_or_type_are_refused_before_their_memory_is_read
         letterbox(picture, whole_view((8, 8), (32, 32)), (32, 32))
 
 
+@pytest.mark.parametrize("target", [(-1, 0, 8, 8), (0, 25, 8, 8), (0, 0, 33, 8), (0, 0, 0, 8), (2**31 - 1, 0, 8, 8)])
+def test_a_view_that_misses_the_canvas_is_refused(target):
+    with pytest.raises(InputError, match="must land inside the canvas"):
+        letterbox(noise((8, 8), "bgr"), View((0, 0, 8, 8), target), (32, 32))
+
+
 @pytest.mark.parametrize("in_blocks", [False, True])
 def test_a_used_canvas_keeps_nothing_of_its_last_picture(in_blocks):
     image, expected = smooth_picture((40, 60)), np.full((64, 96, 3), PAD_GREY, np.uint8)

@@ -1,6 +1,8 @@
 """`Runtime.stream`: order, overlap, freshness and ending."""
 
 import itertools
+import os
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -56,6 +58,17 @@ def test_work_that_ends_out_of_order_is_given_in_order():
         return number
 
     assert list(map_overlapped(work, range(50), 3)) == list(range(50))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the policy")
+def test_only_its_own_threads_are_scheduled_as_batch_work():
+    before = os.sched_getscheduler(0)
+    reading = (os.sched_getscheduler(0) for _ in range(3))
+
+    policies = set(map_overlapped(lambda read_under: (read_under, os.sched_getscheduler(0)), reading, 2))
+
+    assert policies == {(os.SCHED_BATCH if before == os.SCHED_OTHER else before,) * 2}
+    assert os.sched_getscheduler(0) == before
 
 
 def test_reading_goes_on_while_the_consumer_holds_a_result_but_only_a_little():
