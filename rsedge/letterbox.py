@@ -48,7 +48,7 @@ def _as_bgr(image: Image) -> tuple[Picture, object]:
 def _as_yuv(frame: Yuv420) -> tuple[Picture, object]:
     height, width = hw = size_of(frame)
     u, v, chroma_hw = frame.u, frame.v, ((height + 1) // 2, (width + 1) // 2)
-    nv12 = u.strides[1:] == (2,) and u.strides == v.strides and u.ctypes.data + 1 == v.ctypes.data
+    nv12 = _has_steps(u, (2,)) and u.strides == v.strides and u.ctypes.data + 1 == v.ctypes.data
     planes = [_with_steps(frame.y, hw, (1,)), *(_with_steps(each, chroma_hw, (1 + nv12,)) for each in (u, v))]
     addresses, pitches = zip(*((plane.ctypes.data, plane.strides[0]) for plane in planes), strict=True)
     return Picture("nv12" if nv12 else "i420", hw, addresses, pitches, frame.bt709, frame.full_range), planes
@@ -58,4 +58,8 @@ def _with_steps(plane: NDArray[np.uint8], shape: tuple[int, ...], steps: tuple[i
     """The plane if its strides within a row are `steps`, or else a packed copy. C++ will trust its shape."""
     if plane.shape != shape or plane.dtype != np.uint8:
         raise InputError(f"A frame's pixels must be uint8 of shape {shape}, not {plane.dtype} of shape {plane.shape}")
-    return plane if plane.strides[1:] == steps else plane.copy()
+    return plane if _has_steps(plane, steps) else plane.copy()
+
+
+def _has_steps(plane: NDArray[np.uint8], steps: tuple[int, ...]) -> bool:
+    return plane.strides[1:] == steps and abs(plane.strides[0]) < 2**31  # a pitch has 32 bits

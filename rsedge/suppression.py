@@ -39,8 +39,8 @@ class Suppression:
         ):
             if not is_valid:
                 raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
-        for name in ("min_score", "sigma", "threshold"):
-            object.__setattr__(self, name, float(getattr(self, name)))  # an array of one number could not key a cache
+            if isinstance(value := getattr(self, name), np.ndarray):
+                object.__setattr__(self, name, value.item())  # an array could not key a cache
 
 
 def soft_nms(

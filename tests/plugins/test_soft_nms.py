@@ -161,3 +161,9 @@ def test_more_boxes_than_the_limit_are_refused():
 
     with pytest.raises(InputError, match="16,777,217 boxes are more than the 16,777,216"):
         rsedge.soft_nms(np.zeros((count, 4), np.float32), np.zeros(count, np.float32))
+
+
+def test_settings_may_be_arrays_of_one_value():
+    boxes, settings = [[0, 0, 20, 20], [1, 0, 21, 20]], {"method": np.array("hard"), "threshold": np.array(0.5)}
+
+    assert rsedge.soft_nms(boxes, [0.9, 0.8], **settings)[0].tolist() == [0]

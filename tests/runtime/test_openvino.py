@@ -48,10 +48,12 @@ def test_raw_int8_outputs_match_onnx_runtime(activation, stem_kernel):
     ("stem_kernel", "hw", "canvas"),
     [(6, (64, 96), [32, 48, 12]), (6, (63, 96), [63, 96, 3]), (3, (64, 96), [64, 96, 3])],
 )
-def test_only_a_6x6_stem_over_even_sides_reads_blocks(stem_kernel, hw, canvas):
+def test_only_an_int8_6x6_stem_over_even_sides_reads_blocks(stem_kernel, hw, canvas):
     quantised = shallow_model("relu", int8=True, stem_kernel=stem_kernel)
-    for model in quantised, with_float_weights(quantised), shallow_model("relu", int8=False, stem_kernel=stem_kernel):
+    for model in quantised, with_float_weights(quantised):
         assert list(compile_model(model, hw, streams=1).input(0).shape) == [1, *canvas]
+    unquantised = shallow_model("relu", int8=False, stem_kernel=stem_kernel)
+    assert list(compile_model(unquantised, hw, streams=1).input(0).shape) == [1, *hw, 3]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has CPUs without VNNI")

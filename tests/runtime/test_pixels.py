@@ -83,7 +83,16 @@ def test_each_plane_of_a_frame_is_scaled_as_by_opencv(hw):
 
 @pytest.mark.parametrize(
     "cut",
-    [np.s_[::-1], np.s_[:, ::-1], np.s_[..., ::-1], np.s_[3:, 5:-2], np.s_[::2, ::3], np.s_[:1], np.s_[:, :1]],
+    [
+        np.s_[::-1],
+        np.s_[:, ::-1],
+        np.s_[..., ::-1],
+        np.s_[3:, 5:-2],
+        np.s_[::2, ::3],
+        np.s_[:1],
+        np.s_[:, :1],
+        np.s_[:: 10**8],
+    ],
 )
 def test_a_slice_of_an_array_gives_what_its_copy_does(cut):
     image = noise((50, 70), "bgr")[cut]

@@ -11,8 +11,8 @@ _QUANTISING = ("QuantizeLinear", "DequantizeLinear")
 _STEM = {"strides": [2, 2], "pads": [2, 2, 2, 2]}
 
 
-def take_canvas(graph: onnx.GraphProto, input_hw: tuple[int, int]) -> None:
-    """Make the input BGR uint8: (1, h, w, 3), or (1, h/2, w/2, 12) if the first layer can read blocks of 2x2 pixels.
+def take_canvas(graph: onnx.GraphProto, input_hw: tuple[int, int]) -> list[int]:
+    """Make the input BGR uint8, and return the shape to give it: (1, h, w, 3), or (1, h/2, w/2, 12) for 2x2 blocks.
 
     The transposition costs nothing only if it comes directly before the first convolution, after any Q/DQ pair.
     """
@@ -35,12 +35,13 @@ def take_canvas(graph: onnx.GraphProto, input_hw: tuple[int, int]) -> None:
         node.input[:] = [turning[-1].output[0] if each == last else each for each in node.input]
     nodes = [*scaling, *graph.node]
     place = 1 + next(index for index, node in enumerate(nodes) if last in node.output)
-    graph.input[0].CopyFrom(make_tensor_value_info("canvas", onnx.TensorProto.UINT8, shape))
+    graph.input[0].CopyFrom(make_tensor_value_info("canvas", onnx.TensorProto.UINT8, [1, "rows", "columns", shape[3]]))
     set_nodes(graph, [*nodes[:place], *turning, *nodes[place:]])
+    return shape
 
 
 def _read_blocks(graph: onnx.GraphProto, layer: onnx.NodeProto) -> bool:
-    """If the layer is YOLOv5's 6x6 stem, make it the 3x3 layer over blocks that sums the same products.
+    """If the layer is YOLOv5's 6x6 stem in INT8, make it the 3x3 layer over blocks that sums the same products.
 
     INT8 instructions take four channels at a time, so with three a quarter of their work is on padding.
     """
@@ -58,7 +59,7 @@ def _read_blocks(graph: onnx.GraphProto, layer: onnx.NodeProto) -> bool:
 
 
 def _own_weights(graph: onnx.GraphProto, layer: onnx.NodeProto) -> onnx.TensorProto | None:
-    """The layer's stored weights, if nothing else reads them and their order within a filter is free to change."""
+    """The layer's stored weights, if they are quantised by the filter or as a whole, and nothing else reads them."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
     readers, writers, name = readers_of(graph), writers_of(graph), layer.input[1]
     while len(readers[name]) == 1 and name in writers and (step := writers[name]).op_type in _QUANTISING:
@@ -66,4 +67,4 @@ def _own_weights(graph: onnx.GraphProto, layer: onnx.NodeProto) -> onnx.TensorPr
         if scale is None or len(scale.dims) > 1 or (scale.dims and attribute(step, "axis") != 0):
             return None
         name = step.input[0]
-    return constants.get(name) if len(readers[name]) == 1 else None
+    return constants.get(name) if name != layer.input[1] and len(readers[name]) == 1 else None

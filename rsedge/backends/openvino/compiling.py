@@ -41,8 +41,9 @@ def _for_canvas(model: Model, input_hw: tuple[int, int]) -> ov.Model:
 
     adapted = to_fp32(model.graph)
     make_unsigned(adapted.graph, sums_saturate=sums_saturate())
-    take_canvas(adapted.graph, input_hw)
+    shape = take_canvas(adapted.graph, input_hw)
     network = core().read_model(adapted.SerializeToString())
+    network.reshape(shape)  # apart from reading, so that a size which does not fit is reported as such
     pool_rows_and_columns(network)
     decode_likely_rows(network)
     return network
