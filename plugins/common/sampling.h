@@ -1,7 +1,6 @@
 // Bilinear scaling and colour conversion, for the CPU and the GPU.
 //
-// The arithmetic is in integers, with the roundings of cv2.resize, which training uses. So every processor gives the
-// same pixels, and they are the ones that the network learnt from.
+// The arithmetic is in integers, with the roundings of cv2.resize, so every processor gives the same pixels.
 #pragma once
 
 #include <stddef.h>

@@ -35,7 +35,7 @@ class Suppressor {
   }
 
  private:
-  static constexpr int kBatch = Set::kFloats < 8 ? 8 : Set::kFloats;
+  static constexpr int kBatch = Set::kFloats < 8 ? 8 : Set::kFloats;  // a vector, but at least an object's boxes
 
   void load(Candidate* const* candidates, int count) {
     tree_.build(count, [&](int slot) { return candidates[slot]->box; });

@@ -59,12 +59,21 @@ def test_scaling_before_the_colour_conversion_gives_the_same_canvas(hw):
 
 
 @given(hw=SMALL, new_hw=SMALL)
-def test_scaling_gives_the_pixels_of_opencv_which_training_uses(hw, new_hw):
+def test_scaling_gives_the_pixels_of_opencv(hw, new_hw):
     image = noise(hw, "bgr")
 
     found = letterbox(image, View((0, 0, *hw[::-1]), (0, 0, *new_hw[::-1])), new_hw)
 
     np.testing.assert_array_equal(found, cv2.resize(image, new_hw[::-1], interpolation=cv2.INTER_LINEAR))
+
+
+@given(hw=st.tuples(st.integers(1, 70), st.integers(1, 70)), factors=st.tuples(st.integers(1, 7), st.integers(1, 7)))
+def test_shrinking_by_whole_factors_is_bilinear_scaling_exactly(hw, factors):
+    image = noise(np.multiply(hw, factors), "bgr")
+
+    found = letterbox(image, View((0, 0, *image.shape[1::-1]), (0, 0, *hw[::-1])), hw)
+
+    np.testing.assert_array_equal(found, cv2.resize(image, hw[::-1], interpolation=cv2.INTER_LINEAR))
 
 
 @pytest.mark.parametrize("hw", [(2, 2), (482, 270), (720, 1280), (1080, 1920), (1520, 2704), (2160, 4096)])
