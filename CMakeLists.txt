@@ -24,7 +24,7 @@ function(add_rsedge_library name)
 endfunction()
 
 # Unfused arithmetic, here and under nvcc, is what makes x86, Arm and the GPU give the same bits.
-add_rsedge_library(rsedge_cpu plugins/cpu/letterbox.cpp plugins/cpu/select.cpp)
+add_rsedge_library(rsedge_cpu plugins/cpu/letterbox.cpp plugins/cpu/nms.cpp)
 target_compile_options(rsedge_cpu PRIVATE -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-trapping-math)
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   # Clang's `flatten` goes only one call deep, which would leave the rest without wide vectors.
@@ -82,12 +82,12 @@ if(NOT architectures_were_named)
 endif()
 message(STATUS "rsedge: CUDA kernels for ${CMAKE_CUDA_ARCHITECTURES}")
 
-# Both libraries hold the selection and a static CUDA runtime, so each is one file that needs only the driver.
+# Both libraries hold NMS and a static CUDA runtime, so each is one file that needs only the driver.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xptxas=--warn-on-spills>")
 add_link_options(LINKER:--exclude-libs,ALL)
-add_library(cuda_select OBJECT plugins/cuda/select.cu)
-add_rsedge_library(rsedge_cuda plugins/cuda/letterbox.cu plugins/cuda/graph.cu $<TARGET_OBJECTS:cuda_select>)
+add_library(cuda_nms OBJECT plugins/cuda/nms.cu)
+add_rsedge_library(rsedge_cuda plugins/cuda/letterbox.cu plugins/cuda/graph.cu $<TARGET_OBJECTS:cuda_nms>)
 
 find_path(TENSORRT_INCLUDE_DIR NvInferRuntime.h HINTS ${TensorRT_ROOT} ENV TensorRT_ROOT PATH_SUFFIXES include)
 if(NOT TENSORRT_INCLUDE_DIR)
@@ -100,7 +100,7 @@ if(NOT has_plugin_v3)
   return()
 endif()
 message(STATUS "rsedge: TensorRT plugin, from the headers in ${TENSORRT_INCLUDE_DIR}")
-add_rsedge_library(rsedge_tensorrt plugins/tensorrt/soft_nms_plugin.cpp $<TARGET_OBJECTS:cuda_select>)
+add_rsedge_library(rsedge_tensorrt plugins/tensorrt/soft_nms_plugin.cpp $<TARGET_OBJECTS:cuda_nms>)
 target_include_directories(rsedge_tensorrt SYSTEM
                            PRIVATE ${TENSORRT_INCLUDE_DIR} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 target_compile_options(rsedge_tensorrt PRIVATE -Wall -Wextra)

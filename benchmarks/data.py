@@ -19,12 +19,12 @@ import numpy as np
 from benchmarks.harness import run_job, serve_jobs
 from rsedge.datasets import load_dataset
 from rsedge.evaluation import score
-from rsedge.tables import format_table
+from rsedge.util.text_tables import format_table
 from tests.datasets import writers
 from tests.evaluation.cases import NAMES, found, random_boxes, sample, whole_image_coco
 
 _BOXES = [(index % 2, (10 * index, 10, 10 * index + 9, 30)) for index in range(6)]
-_MOST_PAIRS_FOR_THE_PEER = 1e8  # it keeps every detection's overlap with every object of its image
+_MAX_PAIRS_FOR_THE_PEER = 1e8  # it keeps every detection's overlap with every object of its image
 
 
 def load(form: str, images: int) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def main() -> None:
             work = {"images": images, "objects": objects, "detections": detections}
             series[-1].append(ours := run("scoring", **work, peer=False))
             peer = (
-                run("scoring", **work, peer=True) if images * objects * detections <= _MOST_PAIRS_FOR_THE_PEER else None
+                run("scoring", **work, peer=True) if images * objects * detections <= _MAX_PAIRS_FOR_THE_PEER else None
             )
             if peer and abs(peer["map"] - ours["map"]) > 1e-9:
                 sys.exit(f"mAP is {ours['map']}, but {peer['map']} on whole images")

@@ -20,14 +20,14 @@ import yaml
 from benchmarks.harness import run_job, serve_jobs
 
 _IMAGES = 50
-_MOST_TIME, _MOST_MEMORY = 12, 1.5
+_MAX_TIME, _MAX_MEMORY = 12, 1.5
 
 
 def multiply(data: str, clip: str, folder: str, times: int) -> dict[str, Any]:
     """Write a data set in YOLO form, and a folder of clips, that hold `times` links to each file."""
     from rsedge.datasets import load_dataset
-    from rsedge.files import write_atomically
     from rsedge.synthetic.writing import yolo_lines
+    from rsedge.util.files import write_atomically
 
     dataset, root = load_dataset(data), Path(folder)
     for name in ("images/train", "images/val", "clips"):
@@ -98,7 +98,7 @@ def main() -> None:
     for way, (seconds, megabytes) in usual.items():
         longer, larger = tenfold[way]
         misses = not way.startswith("Ultralytics") and (
-            longer > _MOST_TIME * seconds or larger > _MOST_MEMORY * megabytes
+            longer > _MAX_TIME * seconds or larger > _MAX_MEMORY * megabytes
         )
         print(f"{way:<28}{seconds:6.1f} s{megabytes:5.0f} MB{longer:8.1f} s{larger:5.0f} MB{' MISSED' * misses}")
         missed |= misses

@@ -15,17 +15,17 @@ import numpy as np
 
 from benchmarks.harness import ms_since, run_job
 from rsedge import Runtime
-from rsedge.backends import Staged
-from rsedge.backends.tensorrt.memory import DeviceBuffer
+from rsedge.backends import StageTimer
+from rsedge.cuda.context import current_context, find_gpu, import_pycuda
+from rsedge.cuda.memory import DeviceBuffer
 from rsedge.engines import why_no_gpu
-from rsedge.engines.gpu import find_gpu, import_pycuda, using
-from rsedge.export.conversion import fp16_model, int8_model
-from rsedge.frames import Frame
+from rsedge.imaging.frames import Frame
 from rsedge.model import Model, load_model
-from rsedge.pixels import DevicePicture, Image, Pixels, Yuv420
-from rsedge.stopwatch import Stopwatch
+from rsedge.model.precision import fp16_model, int8_model
+from rsedge.structures.pixels import DeviceImage, Image, Pixels, Yuv420
 from rsedge.synthetic import FlyOver, write_dataset
-from rsedge.tables import format_table
+from rsedge.util.stopwatch import Stopwatch
+from rsedge.util.text_tables import format_table
 
 HW = 1080, 1920
 CALLS = 500
@@ -48,8 +48,8 @@ def _latency(call: Callable[[], object]) -> list[float]:
 
 
 def _stages(runtime: Runtime, image: Image) -> dict[str, list[float]]:
-    backend, watches = runtime.backends.prompt, [Stopwatch() for _ in range(CALLS // 5)]
-    assert isinstance(backend, Staged)
+    backend, watches = runtime.backends.latency, [Stopwatch() for _ in range(CALLS // 5)]
+    assert isinstance(backend, StageTimer)
     for watch in watches:
         backend.time_stages(image, runtime.framing.layout(HW, still=False), watch)
     return {f"  {stage}": _percentiles([watch.laps_ms[stage] for watch in watches]) for stage in watches[0].laps_ms}
@@ -73,9 +73,9 @@ def _ours(model: Model, image: Image) -> tuple[float, int]:
         boxes = len(runtime.detect(image))
         rows = {WHOLE: _latency(lambda: runtime.detect(image)), **_stages(runtime, image)}
         rows["whole: decoded YUV frame"] = _latency(lambda: runtime.detect_frame(decoded))
-        with using(find_gpu()):
+        with current_context(find_gpu()):
             buffer = DeviceBuffer()
-            resident = _frame(DevicePicture(address := buffer.reserve(image.nbytes), HW, 3 * HW[1]))
+            resident = _frame(DeviceImage(address := buffer.reserve(image.nbytes), HW, 3 * HW[1]))
             import_pycuda().memcpy_htod(address, image)
             rows["whole: BGR already on the GPU"] = _latency(lambda: runtime.detect_frame(resident))
             buffer.free()

@@ -19,12 +19,13 @@ from torch.nn import functional
 from torchvision.ops import batched_nms
 
 from benchmarks.harness import median_ms
-from rsedge.backends.tensorrt.staging import stage
-from rsedge.detections import Detections
-from rsedge.layout import PAD_GREY, whole_layout
+from rsedge.cuda.staging import stage
 from rsedge.native import cuda
-from rsedge.pixels import DevicePicture, Pixels
-from rsedge.suppression import Suppression, select, soft_nms
+from rsedge.ops.nms import apply_nms, soft_nms
+from rsedge.structures.detections import Detections
+from rsedge.structures.layout import PAD_GREY, whole_layout
+from rsedge.structures.pixels import DeviceImage, Pixels
+from rsedge.structures.suppression import Suppression
 from tests.plugins.scenes import Scene, chain, crowd, network_output, pile
 
 LAYOUT = whole_layout((1080, 1920), (384, 640))
@@ -66,8 +67,8 @@ def upload(array: NDArray) -> Tensor:
     return torch.from_numpy(array).cuda()
 
 
-class Selection:
-    """Our selection on one picture's (1, N, 4) boxes and (1, N, C) scores."""
+class NmsJob:
+    """Our NMS on one picture's (1, N, 4) boxes and (1, N, C) scores."""
 
     def __init__(self, boxes: Tensor, scores: Tensor, rule: Suppression, **options: object) -> None:
         self._block = cuda.ResultBlock(1, rule.max_detections)
@@ -79,7 +80,7 @@ class Selection:
         self._options["stream"] = current_stream()
 
     def enqueue(self) -> None:
-        cuda.select(*self._arguments, **self._options)
+        cuda.nms(*self._arguments, **self._options)
 
     def fetch(self) -> Detections:
         self._pinned.copy_(self._results)
@@ -89,7 +90,7 @@ class Selection:
 def nms_row(name: str, scene: Scene, min_score: float) -> None:
     boxes, scores, class_ids = map(upload, scene)
     rule = Suppression(min_score, max_detections=len(scores))
-    ours = Selection(boxes[None], scores[None, :, None], rule, class_ids=class_ids.data_ptr())
+    ours = NmsJob(boxes[None], scores[None, :, None], rule, class_ids=class_ids.data_ptr())
     ours.enqueue()
     np.testing.assert_array_equal(ours.fetch().scores, soft_nms(*scene, min_score=min_score)[1])
 
@@ -140,7 +141,7 @@ def our_frame_ms(
     """The wall time of the back end's own steps, and the two kernels' times."""
     buffer, tensor, stream = TorchBuffer(), torch.empty(1, 3, *LAYOUT.input_hw, device="cuda"), current_stream()
     staged = stage([picture], LAYOUT, buffer)
-    selection = Selection(boxes, scores, RULE, views=staged.views, source_hw=LAYOUT.source_hw)
+    nms_job = NmsJob(boxes, scores, RULE, views=staged.views, source_hw=LAYOUT.source_hw)
 
     def letterbox() -> None:
         cuda.letterbox(staged.records, staged.cuts[0], tensor.data_ptr(), (1, 1, *LAYOUT.input_hw), stream)
@@ -149,12 +150,12 @@ def our_frame_ms(
         stage([picture], LAYOUT, buffer)
         buffer.upload()
         graph.launch(stream)
-        return selection.fetch()
+        return nms_job.fetch()
 
-    with closing(cuda.Graph(stream, lambda: (letterbox(), selection.enqueue()))) as graph:
+    with closing(cuda.Graph(stream, lambda: (letterbox(), nms_job.enqueue()))) as graph:
         np.testing.assert_array_equal(frame().boxes, expected_boxes)
         assert (tensor - expected_tensor).abs().max() < 0.1 / 255
-        return wall_ms(frame), f"{kernel_ms(letterbox):.3f} + {kernel_ms(selection.enqueue):.3f}"
+        return wall_ms(frame), f"{kernel_ms(letterbox):.3f} + {kernel_ms(nms_job.enqueue):.3f}"
 
 
 def frame_rows(candidates: int) -> None:
@@ -164,8 +165,8 @@ def frame_rows(candidates: int) -> None:
         network_output(candidates),
     )
     on_device, boxes, scores = map(upload, (frame, *predictions))
-    in_gpu_memory = DevicePicture(on_device.data_ptr(), LAYOUT.source_hw, on_device.stride(0))
-    expected = select(*predictions, LAYOUT, RULE).boxes, torch_letterbox_from_host(frame)
+    in_gpu_memory = DeviceImage(on_device.data_ptr(), LAYOUT.source_hw, on_device.stride(0))
+    expected = apply_nms(*predictions, LAYOUT, RULE).boxes, torch_letterbox_from_host(frame)
     for where, picture, peer in (
         ("Host", frame, lambda: (torch_letterbox_from_host(frame), torch_select(boxes, scores))),
         ("GPU", in_gpu_memory, lambda: (torch_letterbox_on_device(on_device), torch_select(boxes, scores))),
@@ -191,7 +192,7 @@ def main() -> None:
     nms_row("One great pile", pile(10_000), 0.001)
     nms_row("A long chain", chain(10_000), 0.25)
 
-    print("\n| Frame is on | Candidates | rsedge, ms | Letterbox + selection kernels, ms | torch, ms | Ratio |")
+    print("\n| Frame is on | Candidates | rsedge, ms | Letterbox + NMS kernels, ms | torch, ms | Ratio |")
     print("|---" * 6 + "|")
     for candidates in (300, 3000):
         frame_rows(candidates)

@@ -27,7 +27,7 @@ def make_inputs(folder: str, seed: int, frames: int, model: str | None) -> dict:
 
 
 def video(model: str | None, clip: str, save: bool = False) -> dict:
-    from rsedge.job import Job
+    from rsedge.app.job import Job
     from rsedge.sources import open_source
 
     targets = ["cars.mp4"] if save else []
@@ -53,9 +53,9 @@ def floor(model: str | None, clip: str) -> dict:
     with rsedge.Runtime(model, device="cpu") as runtime, open_source(clip) as source:
         frame = next(iter(source))
         layout = runtime.framing.layout((frame.height, frame.width), still=False)
-        network = runtime.backends.bulk.network(layout.input_hw)
+        network = runtime.backends.throughput.network(layout.input_hw)
         requests = [
-            network.prepare(frame.pixels, layout.views[0]) for _ in range(2 * runtime.backends.bulk.concurrency)
+            network.prepare(frame.pixels, layout.views[0]) for _ in range(2 * runtime.backends.throughput.concurrency)
         ]
 
         def infer(count: int) -> None:

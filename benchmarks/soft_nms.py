@@ -15,8 +15,9 @@ import numpy as np
 
 import rsedge
 from benchmarks.harness import median_ms
-from rsedge.layout import whole_layout
-from rsedge.suppression import Suppression, select
+from rsedge.ops.nms import apply_nms
+from rsedge.structures.layout import whole_layout
+from rsedge.structures.suppression import Suppression
 from tests.plugins.scenes import Scene, chain, crowd, network_output, pile
 
 SIGMA = Suppression.sigma
@@ -64,7 +65,7 @@ def main() -> None:
 
     layout = whole_layout((1080, 1920), (384, 640))
     for candidates in (0, 300, 3000):
-        ms = median_ms(partial(select, *network_output(candidates), layout, Suppression()), calls=201)
+        ms = median_ms(partial(apply_nms, *network_output(candidates), layout, Suppression()), calls=201)
         print(f"A frame's 15,120 predictions of 10 classes, {candidates:,} of them candidates: {ms:.3f} ms.")
 
 

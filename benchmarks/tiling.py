@@ -21,15 +21,15 @@ import yaml
 
 from benchmarks.harness import median_ms, run_job
 from rsedge import Detections, Runtime
-from rsedge.backends.openvino.library import core, ov, sums_saturate
-from rsedge.backends.openvino.shortcuts import pool_rows_and_columns
+from rsedge.backends.openvino.graph_optimizations import pool_rows_and_columns
+from rsedge.backends.openvino.library import core, int16_saturates, ov
 from rsedge.backends.openvino.unsigned import make_unsigned
-from rsedge.bundled import default_model
 from rsedge.datasets import load_dataset
 from rsedge.evaluation import score
 from rsedge.evaluation.running import EVAL_CONF, match_classes
 from rsedge.model import Model, load_model
-from rsedge.tiling import tiled_layout
+from rsedge.model.bundled import default_model
+from rsedge.ops.tiling import tiled_layout
 from rsedge_calibration import to_fp32
 
 _MIN_LIFT, _MIN_SPEED_UP = 0.15, 1.5
@@ -39,7 +39,7 @@ def save_for_ultralytics(model: Model, folder: Path) -> Path:
     """The network that rsedge runs, with one output of centres, sizes and scores, as Ultralytics expects."""
     side, ops = model.info.imgsz, ov.opset13
     adapted = to_fp32(model.graph)
-    make_unsigned(adapted.graph, sums_saturate=sums_saturate())
+    make_unsigned(adapted.graph, int16_saturates=int16_saturates())
     network = core().read_model(adapted.SerializeToString())
     network.reshape([1, 3, side, side])
     pool_rows_and_columns(network)

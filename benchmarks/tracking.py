@@ -17,8 +17,8 @@ import numpy as np
 
 from rsedge import Runtime
 from rsedge.synthetic import VEHICLE, FlyOver
-from rsedge.tables import format_table
 from rsedge.tracking import Tracker
+from rsedge.util.text_tables import format_table
 from tests.tracking.flights import fly, frame_of, imperfect
 
 _FLIGHTS = (  # objects, picture, a car's length in pixels, one frame in so many, whether the targets apply

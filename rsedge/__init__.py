@@ -4,31 +4,32 @@ import importlib
 import logging
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from rsedge.detections import Detections
-    from rsedge.errors import RsedgeError
-    from rsedge.frames import Result
-    from rsedge.geo.pose import Pose
-    from rsedge.runtime import Runtime
-    from rsedge.suppression import soft_nms
+from rsedge.version import __version__
 
-__version__ = "0.1.0"
-__all__ = ["Detections", "Pose", "Result", "RsedgeError", "Runtime", "soft_nms"]
+if TYPE_CHECKING:
+    from rsedge.errors import RsedgeError
+    from rsedge.geo.pose import Pose
+    from rsedge.imaging.frames import Result
+    from rsedge.ops.nms import soft_nms
+    from rsedge.runtime import Runtime
+    from rsedge.structures.detections import Detections
+
+__all__ = ["Detections", "Pose", "Result", "RsedgeError", "Runtime", "__version__", "soft_nms"]
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
-_HOMES = {
-    "Detections": "rsedge.detections",
+_MODULES = {
+    "Detections": "rsedge.structures.detections",
     "Pose": "rsedge.geo.pose",
-    "Result": "rsedge.frames",
+    "Result": "rsedge.imaging.frames",
     "RsedgeError": "rsedge.errors",
     "Runtime": "rsedge.runtime",
-    "soft_nms": "rsedge.suppression",
+    "soft_nms": "rsedge.ops.nms",
 }
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'rsedge' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module(_MODULES[name]), name)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 class RsedgeError(Exception):
-    """A fault that the user can mend. Its message is one line that names the cause and the cure."""
+    """A fault that the user can mend. Its message is one line that names the cause and the fix."""
 
 
 class InputError(RsedgeError, ValueError):

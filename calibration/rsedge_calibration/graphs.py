@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 SHAPE_OPS = frozenset({"Shape", "Size"})
 
 
-def readers_of(graph: onnx.GraphProto) -> defaultdict[str, list[onnx.NodeProto]]:
+def consumers_of(graph: onnx.GraphProto) -> defaultdict[str, list[onnx.NodeProto]]:
     """For each tensor, the nodes that read it."""
-    readers = defaultdict(list)
+    consumers = defaultdict(list)
     for node in graph.node:
         for name in node.input:
-            readers[name].append(node)
-    return readers
+            consumers[name].append(node)
+    return consumers
 
 
-def writers_of(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
+def producers_of(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
     """For each computed tensor, the node that writes it."""
     return {name: node for node in graph.node for name in node.output}
 

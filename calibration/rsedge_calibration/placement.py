@@ -9,17 +9,17 @@ from collections.abc import Collection
 
 import onnx
 
-from rsedge_calibration.graphs import SHAPE_OPS, attribute, derived_from_input, readers_of
+from rsedge_calibration.graphs import SHAPE_OPS, attribute, consumers_of, derived_from_input
 
 # What follows these is an attention gate or a box distribution until it meets a feature map again. Such tensors are
 # small, so INT8 would save nothing, and an error in one of their values spreads to a whole row or a whole box.
-_SUMMARISING_OPS = frozenset({"GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean", "ReduceSum", "Softmax"})
-_MOVING_OPS = frozenset({"Concat", "MaxPool", "Slice", "Split"})
+_REDUCTION_OPS = frozenset({"GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean", "ReduceSum", "Softmax"})
+_DATA_MOVEMENT_OPS = frozenset({"Concat", "MaxPool", "Slice", "Split"})
 
 
 def feature_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """The convolutions over feature maps: all but those of attention gates and of decoding."""
-    features = derived_from_input(graph, not_through=SHAPE_OPS | _SUMMARISING_OPS)
+    features = derived_from_input(graph, not_through=SHAPE_OPS | _REDUCTION_OPS)
     return [
         node
         for node in graph.node
@@ -41,13 +41,13 @@ def quantised_reads(graph: onnx.GraphProto, float_layers: Collection[str] = ()) 
     layers = [node for node in feature_convolutions(graph) if layer_name(node) not in float_layers]
     reads = {node.output[0]: [node.input[0]] for node in layers}
     layer_inputs = {node.input[0] for node in layers}
-    readers = readers_of(graph)
+    consumers = consumers_of(graph)
     activations = derived_from_input(graph, not_through=SHAPE_OPS)
     graph_outputs = {output.name for output in graph.output}
 
     def is_only_read_quantised(tensor: str) -> bool:
-        value_readers = [node for node in readers[tensor] if node.op_type not in SHAPE_OPS]
-        return tensor not in graph_outputs and all(tensor in reads.get(node.output[0], ()) for node in value_readers)
+        value_consumers = [node for node in consumers[tensor] if node.op_type not in SHAPE_OPS]
+        return tensor not in graph_outputs and all(tensor in reads.get(node.output[0], ()) for node in value_consumers)
 
     for node in reversed(graph.node):
         if node.op_type == "Add":
@@ -76,4 +76,4 @@ def scale_groups(graph: onnx.GraphProto) -> dict[str, set[str]]:
 def _only_moves_values(node: onnx.NodeProto) -> bool:
     if node.op_type == "Resize":
         return attribute(node, "mode", b"nearest") == b"nearest"
-    return node.op_type in _MOVING_OPS
+    return node.op_type in _DATA_MOVEMENT_OPS

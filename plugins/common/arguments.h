@@ -25,7 +25,7 @@ inline const char* check_sizes(int64_t pictures, int64_t boxes, int64_t classes)
   return nullptr;
 }
 
-inline const char* check_selection(const rsedge_predictions* in, const rsedge_suppression* rule,
+inline const char* check_nms_arguments(const rsedge_predictions* in, const rsedge_suppression* rule,
                                    const rsedge_detections* out) {
   if (!in || !rule || !out) return "predictions, suppression and detections must not be NULL";
   if (in->view_count < 0 || in->boxes_per_view < 0) return "the numbers of views and boxes must not be negative";

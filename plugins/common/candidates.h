@@ -24,7 +24,7 @@ RSEDGE_INLINE Box to_source(Box box, const rsedge_view& view) {
           (box.x2 - float(from.x)) * scale_x + float(to.x), (box.y2 - float(from.y)) * scale_y + float(to.y)};
 }
 
-RSEDGE_INLINE bool answers_for(const rsedge_view& view, Box box) {
+RSEDGE_INLINE bool is_within_bounds(const rsedge_view& view, Box box) {
   return box.x1 >= view.bounds[0] && box.y1 >= view.bounds[1] && box.x2 <= view.bounds[2] && box.y2 <= view.bounds[3] &&
          larger(box.width(), box.height()) >= view.min_side;
 }
@@ -46,7 +46,7 @@ RSEDGE_INLINE bool place_candidate(const rsedge_predictions& in, int32_t picture
     const rsedge_view& view = in.views[in.view_count == 1 ? 0 : index / in.boxes_per_view];
     box = to_source(box, view);
     const Box visible = clipped(box, in);  // has no area if the box lies wholly in the grey padding
-    if (!answers_for(view, box) || visible.width() <= 0 || visible.height() <= 0) return false;
+    if (!is_within_bounds(view, box) || visible.width() <= 0 || visible.height() <= 0) return false;
   }
   found = {box, fabsf(score), in.class_ids ? in.class_ids[row] : best_class, index};  // -0 would rank as negative
   return is_finite(score) && is_finite(box.x1) && is_finite(box.y1) && is_finite(box.x2) && is_finite(box.y2);

@@ -15,7 +15,7 @@ namespace rsedge {
 // A step of the exponent moves a score by at least 8 ulp, more than exp_of_minus can err: decay is monotonic.
 constexpr int32_t kPenaltyUnit = 1 << 20;
 constexpr int32_t kFullPenalty = 80 * kPenaltyUnit;  // leaves a score of 0
-constexpr float kGone = -1.0f;                       // the score of a box that has been dropped or kept
+constexpr float kRemoved = -1.0f;                       // the score of a box that has been dropped or kept
 
 RSEDGE_INLINE int32_t penalty_for_overlap(float overlap, const rsedge_suppression& rule) {
   const float exponent = square(larger(overlap, 0.0f)) / rule.sigma;
@@ -32,7 +32,7 @@ RSEDGE_INLINE int32_t penalty(Box a, Box b, const rsedge_suppression& rule) {
 RSEDGE_INLINE float decayed(float first_score, int32_t penalties, const rsedge_suppression& rule) {
   const float score = first_score * exp_of_minus(float(penalties) * (1.0f / kPenaltyUnit));
   const int32_t most_borne = rule.method == RSEDGE_HARD ? 0 : kFullPenalty;  // a score of 0 may reach min_score
-  return ((score < rule.min_score) | (penalties > most_borne)) ? kGone : score;
+  return ((score < rule.min_score) | (penalties > most_borne)) ? kRemoved : score;
 }
 
 // Larger for the better box: by score, then by the lower index. Negative for a box that is gone.

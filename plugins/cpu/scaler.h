@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "stretch.h"
+#include "tap_group.h"
 
 namespace rsedge {
 
@@ -21,7 +21,7 @@ class Scaler {
     scaled_.resize(halved_ ? 2 * samples_ : samples_);
     if (unchanged_ || halved_) return;
     plan(channels, width);
-    for (Blended& blended : held_) blended.samples.resize(samples_ + Part::kSamples);
+    for (Blended& blended : held_) blended.samples.resize(samples_ + Group::kSamples);
   }
 
   // Valid until the next call.
@@ -39,7 +39,7 @@ class Scaler {
   }
 
  private:
-  using Part = Stretch<Set>;
+  using Group = TapGroup<Set>;
   static constexpr int kRowsAhead = 2, kCacheLine = 64;
 
   struct Blended {
@@ -47,22 +47,22 @@ class Scaler {
     std::vector<int16_t> samples;
   };
 
-  // Fills each stretch with as many samples as fit: fewer, the more the plane shrinks.
+  // Fills each group with as many samples as fit: fewer, the more the plane shrinks.
   void plan(int channels, int width) {
-    const int last_start = larger(row_bytes_ - Part::kBytes, 0);
+    const int last_start = larger(row_bytes_ - Group::kBytes, 0);
     for (int x = 0, sample = 0; x < width; ++x) {
       const Taps xs = taps(x, plane_.width, width);
       const int before = xs.before * plane_.step, after = xs.after_weight ? xs.after * plane_.step : before;
       for (int channel = 0; channel < channels; ++channel, ++sample) {
-        if (parts_.empty() || sample - parts_.back().first_sample == Part::kSamples ||
-            after + channel - parts_.back().first_byte >= Part::kBytes) {
-          parts_.push_back({{}, {}, smaller(before, last_start), sample});
+        if (groups_.empty() || sample - groups_.back().first_sample == Group::kSamples ||
+            after + channel - groups_.back().first_byte >= Group::kBytes) {
+          groups_.push_back({{}, {}, smaller(before, last_start), sample});
         }
-        Part& part = parts_.back();
-        const int pair = 2 * (sample - part.first_sample);
-        part.picks[pair] = uint16_t(Part::kZeroAbove | (before + channel - part.first_byte));
-        part.picks[pair + 1] = uint16_t(Part::kZeroAbove | (after + channel - part.first_byte));
-        part.weights[pair] = int16_t(xs.before_weight), part.weights[pair + 1] = int16_t(xs.after_weight);
+        Group& group = groups_.back();
+        const int pair = 2 * (sample - group.first_sample);
+        group.picks[pair] = uint16_t(Group::kZeroAbove | (before + channel - group.first_byte));
+        group.picks[pair + 1] = uint16_t(Group::kZeroAbove | (after + channel - group.first_byte));
+        group.weights[pair] = int16_t(xs.before_weight), group.weights[pair + 1] = int16_t(xs.after_weight);
       }
     }
   }
@@ -99,8 +99,8 @@ class Scaler {
     if (blended.y == y) return samples;
     blended.y = y;
     const uint8_t* bytes = plane_.row(y);
-    if (row_bytes_ < Part::kBytes) bytes = static_cast<uint8_t*>(memcpy(short_row_, bytes, row_bytes_));
-    for (const Part& part : parts_) blend(part, bytes + part.first_byte, samples + part.first_sample);
+    if (row_bytes_ < Group::kBytes) bytes = static_cast<uint8_t*>(memcpy(short_row_, bytes, row_bytes_));
+    for (const Group& group : groups_) blend(group, bytes + group.first_byte, samples + group.first_sample);
     return samples;
   }
 
@@ -108,10 +108,10 @@ class Scaler {
   const int height_, samples_, row_bytes_;
   const bool unchanged_, halved_;
   int unfetched_ = 0;
-  std::vector<Part> parts_;
+  std::vector<Group> groups_;
   Blended held_[2];
   std::vector<uint8_t> scaled_;
-  uint8_t short_row_[Part::kBytes] = {};
+  uint8_t short_row_[Group::kBytes] = {};
 };
 
 }  // namespace rsedge

@@ -15,7 +15,7 @@ namespace rsedge {
 template <typename Set>
 class Suppressor {
  public:
-  // Replaces the score of each of `count` candidates with its final one, or kGone.
+  // Replaces the score of each of `count` candidates with its final one, or kRemoved.
   void run(Candidate* const* candidates, int count, const rsedge_suppression& rule) {
     load(candidates, count);
     for (int start = 0; start < count; ++start) {
@@ -45,7 +45,7 @@ class Suppressor {
     for (int slot = 0; slot < count; ++slot) {
       first_scores_[slot] = candidates[slot]->score;
       ranks_[slot] = rank_of(candidates[slot]->score, candidates[slot]->index);
-      candidates[slot]->score = kGone;
+      candidates[slot]->score = kRemoved;
     }
   }
 
@@ -66,7 +66,7 @@ class Suppressor {
   }
 
   void keep(int slot, const rsedge_suppression& rule) {
-    set_score(slot, kGone);
+    set_score(slot, kRemoved);
     for (int first = 0; first < around_count_; first += kBatch) {
       decay(tree_.box(slot), &around_[first], smaller(around_count_ - first, kBatch), rule);
     }
@@ -98,7 +98,7 @@ class Suppressor {
 
   void set_score(int slot, float score) {
     ranks_[slot] = rank_of(score, index_of(ranks_[slot]));
-    if (score == kGone) tree_.remove(slot);
+    if (score == kRemoved) tree_.remove(slot);
   }
 
   BoxTree tree_;

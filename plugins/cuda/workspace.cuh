@@ -1,8 +1,8 @@
-// The scratch memory of the selection. It has room for every box, so no candidate is ever turned away.
+// The scratch memory of NMS. It has room for every box, so no candidate is ever turned away.
 #pragma once
 
 #include "candidates.h"
-#include "team.cuh"
+#include "block_group.cuh"
 
 namespace rsedge {
 
@@ -13,7 +13,7 @@ constexpr int kBuckets = kCellsPerSide * kCellsPerSide;  // of both counting sor
 struct Counters {
   alignas(16) unsigned arrivals;
   int candidates, kept;
-  SharedHull extent;
+  AtomicHull extent;
   int per_cell[kBuckets], per_score[kBuckets];
 };
 
@@ -22,7 +22,7 @@ struct Workspace {
   Counters* counters;
   Candidate* listed;   // the candidates as they were found; later those that are kept, as they were kept
   Candidate* sorted;   // `listed` by cell; at the end, by score. An index into it is a slot
-  SharedHull* groups;  // around every 32 slots
+  AtomicHull* groups;  // around every 32 slots
   long long* ranks;    // by slot, like the next two
   unsigned* penalties;
   int* blockers;  // the neighbour that outranked this box when it last looked, or the box itself
@@ -47,7 +47,7 @@ struct Workspace {
 
   __host__ __device__ static size_t array_bytes(int boxes) {
     constexpr size_t per_slot = 2 * sizeof(Candidate) + sizeof(long long) + 4 * sizeof(int);
-    return slots_for(boxes) / kWarp * (kWarp * per_slot + sizeof(SharedHull));
+    return slots_for(boxes) / kWarp * (kWarp * per_slot + sizeof(AtomicHull));
   }
 
   template <typename T>

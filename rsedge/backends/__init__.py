@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
-from rsedge.detections import Detections
-from rsedge.layout import Layout
-from rsedge.pixels import Pixels
-from rsedge.stopwatch import Stopwatch
+from rsedge.structures.detections import Detections
+from rsedge.structures.layout import Layout
+from rsedge.structures.pixels import Pixels
+from rsedge.util.stopwatch import Stopwatch
 
 
 class Backend(Protocol):
@@ -28,7 +28,7 @@ class Backend(Protocol):
 
 
 @runtime_checkable
-class Staged(Protocol):
+class StageTimer(Protocol):
     """A back end whose stages can be timed apart."""
 
     def time_stages(self, picture: Pixels, layout: Layout, watch: Stopwatch) -> None:

@@ -5,10 +5,11 @@ import re
 from typing import NamedTuple
 
 from rsedge.backends import Backend
-from rsedge.engines import Engine, why_no_gpu
+from rsedge.engines import why_no_gpu
 from rsedge.errors import DeviceError, InputError
 from rsedge.model import Model
-from rsedge.suppression import Suppression
+from rsedge.model.manifest import Engine
+from rsedge.structures.suppression import Suppression
 
 logger = logging.getLogger(__name__)
 
@@ -16,11 +17,11 @@ logger = logging.getLogger(__name__)
 class Backends(NamedTuple):
     """One device, set up for two kinds of work. They may be the same object."""
 
-    prompt: Backend  # answers soonest for one picture
-    bulk: Backend  # gets through most pictures or tiles a second
+    latency: Backend  # answers soonest for one picture
+    throughput: Backend  # gets through most pictures or tiles a second
 
     def for_views(self, count: int) -> Backend:
-        return self.bulk if count > 1 else self.prompt
+        return self.throughput if count > 1 else self.latency
 
 
 def parse_device(device: str) -> tuple[str, int]:
@@ -44,14 +45,14 @@ def open_backends(model: Model, suppression: Suppression, device: str) -> Backen
         raise DeviceError(obstacle)
     backends = _on_cpu(model, suppression) if obstacle else _on_gpu(model, suppression, index)
     if kind == "auto":
-        logger.info("Running on %s. %s", backends.prompt.description, obstacle or "It is the first GPU.")
+        logger.info("Running on %s. %s", backends.latency.description, obstacle or "It is the first GPU.")
     return backends
 
 
 def _on_cpu(model: Model, suppression: Suppression) -> Backends:
     from rsedge.backends.openvino import OpenVinoBackend
 
-    return Backends(OpenVinoBackend(model, suppression), OpenVinoBackend(model, suppression, bulk=True))
+    return Backends(OpenVinoBackend(model, suppression), OpenVinoBackend(model, suppression, throughput=True))
 
 
 def _on_gpu(model: Model, suppression: Suppression, index: int) -> Backends:

@@ -8,9 +8,9 @@ from importlib.metadata import entry_points
 
 import click
 
-import rsedge
 from rsedge.errors import RsedgeError
-from rsedge.tables import printable
+from rsedge.util.text_tables import printable
+from rsedge.version import __version__
 
 _BUILT_IN = ("bench", "data", "eval", "export", "info", "run")
 _ENTRY_POINT_GROUP = "rsedge.commands"
@@ -49,7 +49,7 @@ _HANDLER = _StderrHandler()
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
-@click.version_option(rsedge.__version__, prog_name="rsedge")
+@click.version_option(__version__, prog_name="rsedge")
 def main() -> None:
     """Find small, densely packed objects in aerial imagery, in real time."""
     for package in ("rsedge", "rsedge_calibration", "rsedge_train"):

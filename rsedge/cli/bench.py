@@ -18,7 +18,7 @@ from rsedge.cli.progress import progress_bar
 @json_option
 def command(source: str | None, frames: int, as_json: bool, **options: Any) -> None:
     """Time each stage and the whole, from a source's frames to their detections."""
-    from rsedge.bench import benchmark
+    from rsedge.app.bench import benchmark
     from rsedge.runtime import Runtime
 
     with Runtime(**options) as runtime, progress_bar() as report:

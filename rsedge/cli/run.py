@@ -64,7 +64,7 @@ def command(
 
     The exit status is 1 if any input could not be read in full. Ctrl-C and SIGTERM complete every file.
     """
-    from rsedge.job import Job
+    from rsedge.app.job import Job
     from rsedge.runtime import Runtime
     from rsedge.sources import open_source
 

@@ -12,7 +12,7 @@ _SECTIONS = ("images", "annotations", "categories")
 
 
 def read_coco(json_files: list[Path], images: list[Path], root: Path, problems: Problems) -> Listing | None:
-    """None if no file is in COCO's format. The published set's captions and key points are passed over."""
+    """None if no file is in COCO's format. The published set's captions and key points are skipped."""
     json_files = [file for file in json_files if file.name.lower().startswith("instances")] or json_files
     index = ImageIndex(images)
     entries: list[Entry] = []

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.errors import InputError
-from rsedge.tables import printable
+from rsedge.util.text_tables import printable
 
 MAX_CLASSES = 10_000
 

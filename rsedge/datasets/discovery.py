@@ -13,7 +13,7 @@ from rsedge.datasets.splits import is_split_list, stated_splits
 from rsedge.datasets.tree import fold, images_among, list_files, pair, with_suffix
 from rsedge.datasets.voc import read_voc
 from rsedge.errors import InputError
-from rsedge.progress import Report
+from rsedge.util.progress import ProgressFn
 
 _YAML = (".yaml", ".yml")
 _BACKGROUND_FOLDER = re.compile("negative|background")
@@ -31,7 +31,7 @@ def root_of(path: Path) -> Path:
     return path.parent.parent if in_annotations else path.parent
 
 
-def discover(path: Path, root: Path, problems: Problems, report: Report) -> Listing | None:
+def discover(path: Path, root: Path, problems: Problems, report: ProgressFn) -> Listing | None:
     """None if no format fits."""
     if path.is_file() and path.suffix.lower() == ".json":
         return read_coco([path], images_among(list_files(root)), root, problems)
@@ -61,7 +61,7 @@ def _description(path: Path, problems: Problems) -> yolo.Description | None:
     return next(iter(found.values()), None)
 
 
-def _described(description: yolo.Description, root: Path, problems: Problems, report: Report) -> Listing:
+def _described(description: yolo.Description, root: Path, problems: Problems, report: ProgressFn) -> Listing:
     splits: dict[Path, list[str]] = defaultdict(list)
     for split, images in description.images.items():
         for image in images:
@@ -76,7 +76,7 @@ def _described(description: yolo.Description, root: Path, problems: Problems, re
 
 
 def _undescribed(
-    files: list[Path], class_names: list[str] | None, root: Path, problems: Problems, report: Report
+    files: list[Path], class_names: list[str] | None, root: Path, problems: Problems, report: ProgressFn
 ) -> Listing | None:
     images = images_among(files)
     label_files = with_suffix(files, ".txt")
@@ -110,7 +110,7 @@ def _undescribed(
 
 
 def _read(
-    images: list[Path], paired: dict[Path, Path], form: LineFormat | None, problems: Problems, report: Report
+    images: list[Path], paired: dict[Path, Path], form: LineFormat | None, problems: Problems, report: ProgressFn
 ) -> list[Entry]:
     """An image without a label file shows no objects. The files are Pascal VOC's if `form` is None."""
     entries = []

@@ -12,7 +12,7 @@ from rsedge.datasets.dataset import Problem
 from rsedge.errors import InputError
 
 MAX_LABEL_FILE_BYTES = 64 << 20
-MOST_ERRORS_IN_A_FILE = 100
+MAX_ERRORS_IN_A_FILE = 100
 
 Box: TypeAlias = tuple[float, float, float, float]
 
@@ -98,7 +98,7 @@ def parse_lines(path: Path, parse: Callable[[int, str], Label | None], problems:
                     labels.append(label)
             except LabelError as error:
                 problems.add(path, number, str(error), fatal=True)
-                if (errors := errors + 1) == MOST_ERRORS_IN_A_FILE:
+                if (errors := errors + 1) == MAX_ERRORS_IN_A_FILE:
                     raise LabelError(f"{errors} errors so far; the rest of the file was not read", number) from error
     return labels
 

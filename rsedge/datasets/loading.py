@@ -10,12 +10,12 @@ from rsedge.datasets.labels import Problems
 from rsedge.datasets.samples import Classes, make_sample
 from rsedge.datasets.splits import divide
 from rsedge.errors import InputError
-from rsedge.progress import Report, silent
+from rsedge.util.progress import ProgressFn, no_progress
 
 logger = logging.getLogger(__name__)
 
 
-def load_dataset(path: str | Path, report: Report = silent) -> Dataset:
+def load_dataset(path: str | Path, report: ProgressFn = no_progress) -> Dataset:
     """The data set at `path`, fit to train or score on: a label that cannot be mended is an error."""
     dataset = inspect_dataset(path, report)
     dataset.require_no_errors()
@@ -26,7 +26,7 @@ def load_dataset(path: str | Path, report: Report = silent) -> Dataset:
     return dataset
 
 
-def inspect_dataset(path: str | Path, report: Report = silent) -> Dataset:
+def inspect_dataset(path: str | Path, report: ProgressFn = no_progress) -> Dataset:
     """All that can be read of the data set at `path`, with every problem listed."""
     path = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (links must stay: labels are found by path)
     root, problems = root_of(path), Problems()

@@ -8,11 +8,11 @@ import numpy as np
 from rsedge.datasets.dataset import MAX_CLASSES, Sample, class_key
 from rsedge.datasets.labels import Box, Entry, Label, LabelError, Listing, Problems
 from rsedge.errors import InputError
-from rsedge.sources.images import ImageHeader, read_header
+from rsedge.imaging.images import ImageHeader, read_header
 
 _ROUNDING_PIXELS = 0.5  # an overshoot that is not worth a mention
 _CENTRE_SLACK = 0.1  # how far outside its image a box's centre may lie, as a share of the image's side
-_LARGEST_BOX = 1.5  # in image sides
+_MAX_BOX = 1.5  # in image sides
 
 
 class Classes:
@@ -106,7 +106,7 @@ def _fitted(label: Label, header: ImageHeader, file: Path, problems: Problems) -
     if x2 < x1 or y2 < y1:
         raise LabelError("the box has a negative width or height")
     for low, high, side in ((x1, x2, width), (y1, y2, height)):
-        if not (abs((low + high) / 2 / side - 0.5) <= 0.5 + _CENTRE_SLACK and high - low <= _LARGEST_BOX * side):
+        if not (abs((low + high) / 2 / side - 0.5) <= 0.5 + _CENTRE_SLACK and high - low <= _MAX_BOX * side):
             raise LabelError(
                 f"the box ({x1:.6g}, {y1:.6g}) to ({x2:.6g}, {y2:.6g}) is far outside its {width}x{height} image; "
                 "check its units (YOLO's are fractions of the image, the others' are pixels)"

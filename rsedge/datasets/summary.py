@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from rsedge.boxes import SIZES, areas
 from rsedge.datasets.dataset import Dataset
-from rsedge.tables import format_table, printable
+from rsedge.structures.boxes import SIZES, areas
+from rsedge.util.text_tables import format_table, printable
 
 _SLIGHT_PROBLEMS_SHOWN = 20
 

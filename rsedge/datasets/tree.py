@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from rsedge.errors import InputError
-from rsedge.sources.images import IMAGE_SUFFIXES
+from rsedge.imaging.images import IMAGE_SUFFIXES
 
 MAX_FILES = 5_000_000
 

@@ -12,7 +12,7 @@ from rsedge.datasets.splits import listed_images
 from rsedge.datasets.tree import ImageIndex, fold, images_among, list_files, with_suffix, written_path
 
 MAX_YAML_BYTES = 1 << 20
-_LONGEST_PATH = 1024
+_MAX_PATH = 1024
 _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 _NOTHING = ("", "~", "null", "None")
 
@@ -94,7 +94,7 @@ def _locate(written: str, base: str, folder: Path) -> Path | None:
     """Where a path in data.yaml leads. Such files outlive the machine that they were written on, and Roboflow's
     start with a '../' too many, so ever shorter tails of the path are tried beside the file as well."""
     path = written_path(base) / written_path(written)
-    if len(str(path)) > _LONGEST_PATH:
+    if len(str(path)) > _MAX_PATH:
         return None
     tails = [PurePosixPath(*path.parts[start:]) for start in range(len(path.parts) or 1)]
     inside = [tail for tail in tails if not tail.is_absolute() and ".." not in tail.parts]

@@ -9,18 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rsedge.engines.capture import setting_up
-from rsedge.engines.gpu import Gpu, using
+from rsedge.cuda.capture import no_capture
+from rsedge.cuda.context import Gpu, current_context
 from rsedge.engines.library import import_tensorrt, is_rtx, logger, take_errors, tensorrt_version
-from rsedge.engines.manifest import Engine, Manifest, Profile, save_engine
 from rsedge.engines.monitor import reporting
 from rsedge.engines.plugin import append_plugin, load_plugin, why_no_plugin
 from rsedge.engines.requirements import supported_gpu
 from rsedge.errors import DeviceError, InputError
-from rsedge.files import cache_dir, write_atomically
 from rsedge.model import Model, ModelInfo
-from rsedge.progress import Report, silent
-from rsedge.suppression import Suppression
+from rsedge.model.manifest import Engine, Manifest, Profile, save_engine
+from rsedge.structures.suppression import Suppression
+from rsedge.util.files import cache_dir, write_atomically
+from rsedge.util.progress import ProgressFn, no_progress
 
 if TYPE_CHECKING:
     import onnx
@@ -29,7 +29,13 @@ log = logging.getLogger(__name__)
 
 
 def build_engine(
-    model: Model, path: str | Path, profile: Profile, *, index: int = 0, plugin: bool = True, report: Report = silent
+    model: Model,
+    path: str | Path,
+    profile: Profile,
+    *,
+    index: int = 0,
+    plugin: bool = True,
+    report: ProgressFn = no_progress,
 ) -> Engine:
     """Build `model` for GPU `index`, and write the plan to `path` with its JSON file beside it.
 
@@ -43,7 +49,7 @@ def build_engine(
     suppression = _plugin_settings(model.info) if plugin else None
     if suppression:
         load_plugin()
-    with using(gpu), setting_up():
+    with current_context(gpu), no_capture():
         for graph in _graphs_to_try(model):
             _fix_input(graph, profile)
             if suppression:
@@ -101,7 +107,7 @@ def _shape(profile: Profile) -> tuple[int, ...]:
     return profile.batch, 3, *profile.input_hw
 
 
-def _build_plan(model: Model, graph: "onnx.ModelProto", profile: Profile, gpu: Gpu, report: Report) -> bytes | None:
+def _build_plan(model: Model, graph: "onnx.ModelProto", profile: Profile, gpu: Gpu, report: ProgressFn) -> bytes | None:
     """None if the builder fails. `take_errors` then has the cause."""
     trt = import_tensorrt()
     builder = trt.Builder(logger())

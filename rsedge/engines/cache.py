@@ -5,20 +5,20 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-import rsedge
+from rsedge.cuda.context import Gpu
 from rsedge.engines.builder import build_engine
-from rsedge.engines.gpu import Gpu
 from rsedge.engines.library import tensorrt_version
-from rsedge.engines.manifest import Engine, Profile, load_engine
 from rsedge.errors import InputError
-from rsedge.files import cache_dir
 from rsedge.model import Model
-from rsedge.progress import Report, silent
+from rsedge.model.manifest import Engine, Profile, load_engine
+from rsedge.util.files import cache_dir
+from rsedge.util.progress import ProgressFn, no_progress
+from rsedge.version import __version__
 
 log = logging.getLogger(__name__)
 
 
-def cached_engine(model: Model, profile: Profile, gpu: Gpu, report: Report = silent) -> Engine:
+def cached_engine(model: Model, profile: Profile, gpu: Gpu, report: ProgressFn = no_progress) -> Engine:
     """The engine of `model`, built if need be. Of several processes that want it, one builds and the others wait.
 
     An error in `report` ends the wait or the build.
@@ -40,7 +40,7 @@ def cached_engine(model: Model, profile: Profile, gpu: Gpu, report: Report = sil
 def cache_path(model: Model, profile: Profile, gpu: Gpu) -> Path:
     """The model's content holds its weights, precision and INT8 ranges, so a change in any gives another path."""
     key = hashlib.sha256(model.content)
-    key.update(f"{profile} {gpu} {tensorrt_version()} {rsedge.__version__}".encode())
+    key.update(f"{profile} {gpu} {tensorrt_version()} {__version__}".encode())
     return cache_dir() / "engines" / f"{key.hexdigest()[:32]}.engine"
 
 

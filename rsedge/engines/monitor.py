@@ -1,4 +1,4 @@
-"""Passing the builder's progress on to a `Report`."""
+"""Passing the builder's progress on to a `ProgressFn`."""
 
 import signal
 import threading
@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from rsedge.engines.library import import_tensorrt
-from rsedge.progress import Report
+from rsedge.util.progress import ProgressFn
 
 
 @contextmanager
-def reporting(config: Any, report: Report) -> Iterator[None]:
+def reporting(config: Any, report: ProgressFn) -> Iterator[None]:
     """Report the build inside the block. Ctrl-C, or an error in `report`, stops the build and is raised here."""
     phases: dict[str, tuple[int, int]] = {}  # steps done and steps in all, outermost first
     interruptions: list[BaseException] = []

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 from rsedge.engines.library import import_tensorrt, is_rtx, take_errors
 from rsedge.errors import DeviceError
 from rsedge.native import find_library
-from rsedge.native.structs import METHODS, OVERLAPS
-from rsedge.suppression import Suppression
+from rsedge.structures.suppression import METHODS, OVERLAPS, Suppression
 
 if TYPE_CHECKING:
     import onnx

@@ -1,8 +1,8 @@
-"""What the GPU path needs, and the cure for each part that is missing."""
+"""What the GPU path needs, and the fix for each part that is missing."""
 
 from pathlib import Path
 
-from rsedge.engines.gpu import Gpu, find_gpu, import_pycuda
+from rsedge.cuda.context import Gpu, find_gpu, import_pycuda
 from rsedge.engines.library import import_tensorrt
 from rsedge.errors import DeviceError
 from rsedge.native import find_library
@@ -24,7 +24,7 @@ def cuda_kernels() -> Path:
 
 
 def why_no_gpu(index: int = 0) -> str | None:
-    """The first thing that keeps a model from running on this GPU, with its cure. None if there is none."""
+    """The first thing that keeps a model from running on this GPU, with its fix. None if there is none."""
     try:
         supported_gpu(index)
         import_tensorrt()

@@ -6,8 +6,8 @@ import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 from numpy.typing import NDArray
 
-from rsedge.boxes import SIZES, areas
-from rsedge.evaluation.pool import Boxes, Pool
+from rsedge.evaluation.match_table import Boxes, MatchTable
+from rsedge.structures.boxes import SIZES, areas
 
 _CLUSTERS_PER_GROUP = 32
 _UNPAIRED_PER_GROUP = 256
@@ -15,25 +15,28 @@ _UNPAIRED_PER_GROUP = 256
 _NO_SIZE = -1.0
 
 
-def precision_table(pool: Pool, class_id: int) -> NDArray[np.float64]:
+def precision_table(matches: MatchTable, class_id: int) -> NDArray[np.float64]:
     """One class's precision by [IoU 0.5 ... 0.95, recall 0 ... 1, all sizes and then each]; NaN without objects.
 
     The evaluator compares every detection of an image with every object, and keeps the results, which takes gigabytes
     on dense scenes. Boxes that do not overlap cannot affect each other's matches, so it is given small groups of
     overlapping boxes as its "images". The outcome is the same.
     """
-    truth, found = np.flatnonzero(pool.truth.class_ids == class_id), np.flatnonzero(pool.found.class_ids == class_id)
-    first, second, _ = pool.pairs
-    alike = (pool.found.class_ids[first] == class_id) & (pool.truth.class_ids[second] == class_id)
+    truth, found = (
+        np.flatnonzero(matches.truth.class_ids == class_id),
+        np.flatnonzero(matches.found.class_ids == class_id),
+    )
+    first, second, _ = matches.pairs
+    alike = (matches.found.class_ids[first] == class_id) & (matches.truth.class_ids[second] == class_id)
     first, second = np.searchsorted(found, first[alike]), np.searchsorted(truth, second[alike])
-    truth_groups, found_groups = _groups(first, second, pool.truth_images[truth], len(found))
+    truth_groups, found_groups = _groups(first, second, matches.truth_images[truth], len(found))
     # False detections below the last one that could be true change no figure, and they are usually most of the list.
     kept = first.max(initial=-1) + 1
     found, found_groups = found[:kept], found_groups[:kept]
     group_count = int(found_groups.max(initial=truth_groups.max())) + 1
     evaluator = COCOeval_faster(
-        _as_coco(pool.truth, truth, truth_groups, group_count),
-        _as_coco(pool.found, found, found_groups, group_count),
+        _as_coco(matches.truth, truth, truth_groups, group_count),
+        _as_coco(matches.found, found, found_groups, group_count),
         "bbox",
     )
     # No higher than needed: the evaluator reserves memory for this many detections in every group.
@@ -70,7 +73,7 @@ def _groups(
 def _as_coco(boxes: Boxes, which: NDArray[np.intp], groups: NDArray[np.intp], group_count: int) -> Any:
     xyxy = boxes.xyxy[which]
     xywh = np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
-    sizes = np.where(boxes.excused[which], _NO_SIZE, areas(xyxy))
+    sizes = np.where(boxes.ignore[which], _NO_SIZE, areas(xyxy))
     # The rank stands in for the score, so that the grouping cannot reorder ties.
     annotations = [
         {"id": rank, "image_id": group, "category_id": 1, "bbox": box, "area": area, "iscrowd": 0, "score": 1 / rank}

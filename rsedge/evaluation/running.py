@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.bands import Bands
 from rsedge.datasets.dataset import Dataset, Sample, class_key
-from rsedge.detections import Detections
 from rsedge.errors import InputError
 from rsedge.evaluation.scores import Scores
 from rsedge.evaluation.scoring import score
-from rsedge.frames import Frame
-from rsedge.progress import Report, silent
-from rsedge.sources.images import read_image
+from rsedge.imaging.bands import Bands
+from rsedge.imaging.frames import Frame
+from rsedge.imaging.images import read_image
+from rsedge.structures.detections import Detections
+from rsedge.util.progress import ProgressFn, no_progress
 
 if TYPE_CHECKING:
     from rsedge.runtime import Runtime
@@ -33,7 +33,7 @@ def evaluate(
     *,
     conf: float | None = None,
     rename: Mapping[str, str] | None = None,
-    report: Report = silent,
+    report: ProgressFn = no_progress,
 ) -> Scores:
     """Score `Runtime(conf=EVAL_CONF)` on the classes that the model and the data share by name.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.tables import format_table
+from rsedge.util.text_tables import format_table
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.boxes import SIZES, areas, one_to_one
 from rsedge.datasets.dataset import Sample
-from rsedge.detections import Detections
 from rsedge.errors import InputError
 from rsedge.evaluation.average_precision import precision_table
-from rsedge.evaluation.pool import Pool, pool
+from rsedge.evaluation.match_table import MatchTable, build_match_table
 from rsedge.evaluation.scores import GroupScores, Scores
+from rsedge.structures.boxes import SIZES, areas, greedy_match
+from rsedge.structures.detections import Detections
 
 _IOU_50, _IOU_75 = 0, 5  # rows of a precision table
 
@@ -27,8 +27,8 @@ def score(
     """
     if all(sample.difficult.all() for sample in samples):
         raise InputError("These images have no labelled objects, so there is nothing to score")
-    boxes = pool(samples, detections)
-    asked = ~boxes.truth.excused
+    boxes = build_match_table(samples, detections)
+    asked = ~boxes.truth.ignore
     counts = _count(boxes, conf, len(class_names))
     tables = {class_id: precision_table(boxes, class_id) for class_id in np.unique(boxes.truth.class_ids[asked])}
     stacked = np.stack(list(tables.values()), axis=2)  # [IoU, recall, class, size]
@@ -73,21 +73,21 @@ class _Counts:
     confusion: NDArray[np.int64]
 
 
-def _count(boxes: Pool, conf: float, class_count: int) -> _Counts:
+def _count(boxes: MatchTable, conf: float, class_count: int) -> _Counts:
     """Match the confident detections, best first: to objects of their own class, then what is left to any other."""
     truth, found = boxes.truth, boxes.found
     confident = boxes.scores >= conf
     kept = confident[boxes.pairs.first]
     first, second, iou = boxes.pairs.first[kept], boxes.pairs.second[kept], boxes.pairs.iou[kept]
     alike = found.class_ids[first] == truth.class_ids[second]
-    order = np.lexsort((-iou, truth.excused[second], first, ~alike))
-    taken = order[one_to_one(first[order], second[order])]
+    order = np.lexsort((-iou, truth.ignore[second], first, ~alike))
+    taken = order[greedy_match(first[order], second[order])]
 
     hit = np.zeros(len(truth.xyxy), np.bool_)
     hit[second[taken[alike[taken]]]] = True
-    missed, spurious = ~truth.excused, confident & ~found.excused
+    missed, spurious = ~truth.ignore, confident & ~found.ignore
     missed[second[taken]] = spurious[first[taken]] = False
-    counted = taken[~truth.excused[second[taken]]]
+    counted = taken[~truth.ignore[second[taken]]]
     confusion = np.zeros((class_count + 1, class_count + 1), np.int64)
     np.add.at(confusion, (truth.class_ids[second[counted]], found.class_ids[first[counted]]), 1)
     confusion[:, -1] = np.bincount(truth.class_ids[missed], minlength=class_count + 1)

@@ -9,20 +9,20 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from rsedge.backends.reference import blaming
-from rsedge.bands import Bands
+from rsedge.backends.reference import translate_ort_errors
 from rsedge.datasets import Dataset
 from rsedge.errors import InputError
+from rsedge.export.calibration_set import choose_calibration_set, spread, spread_without
 from rsedge.export.checks import LabelCheck
-from rsedge.export.conversion import int8_model, with_info
 from rsedge.export.gate import Gate
-from rsedge.export.pictures import choose_pictures, spread, spread_without
 from rsedge.export.verdict import DEFAULT_MAX_DROP
-from rsedge.framing import Framing
-from rsedge.letterbox import to_tensor
+from rsedge.imaging.bands import Bands
+from rsedge.imaging.letterbox import to_tensor
 from rsedge.model import Model, ModelInfo
-from rsedge.pixels import Image
-from rsedge.progress import Report, silent
+from rsedge.model.precision import int8_model, with_info
+from rsedge.ops.framing import Framing
+from rsedge.structures.pixels import Image
+from rsedge.util.progress import ProgressFn, no_progress
 from rsedge_calibration import DEFAULT_METHOD, Method, measure_ranges
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 _STORED_CHECK_INPUTS = 200  # images or tiles; it keeps the end of a training run to seconds
 
 
-def calibrate(model: Model, pictures: Sequence[Image], method: Method, report: Report) -> tuple[Model, str]:
+def calibrate(model: Model, pictures: Sequence[Image], method: Method, report: ProgressFn) -> tuple[Model, str]:
     """The model with ranges measured on `pictures`, and how, in words."""
 
     def samples() -> Iterator[NDArray[np.float32]]:
@@ -39,7 +39,7 @@ def calibrate(model: Model, pictures: Sequence[Image], method: Method, report: R
             yield to_tensor(picture[None])
 
     try:
-        with blaming(model):
+        with translate_ort_errors(model):
             ranges = measure_ranges(model.graph, samples(), method)
     except FloatingPointError as error:
         raise InputError(f"The model cannot be calibrated: {error}. Train or export it again.") from error
@@ -48,7 +48,12 @@ def calibrate(model: Model, pictures: Sequence[Image], method: Method, report: R
 
 
 def store_ranges(
-    graph: onnx.ModelProto, info: ModelInfo, dataset: Dataset, *, bands: Bands | None = None, report: Report = silent
+    graph: onnx.ModelProto,
+    info: ModelInfo,
+    dataset: Dataset,
+    *,
+    bands: Bands | None = None,
+    report: ProgressFn = no_progress,
 ) -> ModelInfo:
     """`info` with ranges from the train split, and with what INT8 then loses on the val split.
 
@@ -58,7 +63,7 @@ def store_ranges(
     try:
         val = dataset.split("val")
         files = spread_without([sample.path for sample in dataset.split("train")], [sample.path for sample in val])
-        pictures = choose_pictures(files, framing, bands, hold_out=False, report=report).calibration
+        pictures = choose_calibration_set(files, framing, bands, hold_out=False, report=report).calibration
         model, calibration = calibrate(model, pictures, DEFAULT_METHOD, report)
 
         inputs = sum(len(framing.layout((sample.height, sample.width), still=True).views) for sample in val)

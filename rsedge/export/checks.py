@@ -7,18 +7,18 @@ from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from rsedge.bands import Bands
 from rsedge.datasets import Dataset, Sample
-from rsedge.detections import Detections
 from rsedge.errors import InputError
 from rsedge.evaluation import Scores, evaluate, score
 from rsedge.export.verdict import Run
-from rsedge.frames import Frame
-from rsedge.pixels import Image
-from rsedge.progress import Report
+from rsedge.imaging.bands import Bands
+from rsedge.imaging.frames import Frame
 from rsedge.runtime import Runtime
+from rsedge.structures.detections import Detections
+from rsedge.structures.pixels import Image
+from rsedge.util.progress import ProgressFn
 
-FEWEST_OBJECTS = 10
+MIN_OBJECTS = 10
 # Between these multiples of the threshold, a detection comes and goes with any noise, and may be found or missed.
 _BORDERLINE = (0.5, 1.2)
 
@@ -31,7 +31,7 @@ class LabelCheck:
     tile: bool | None = None
     bands: Bands | None = None
 
-    def measure(self, runtime: Runtime, report: Report) -> Scores:
+    def measure(self, runtime: Runtime, report: ProgressFn) -> Scores:
         return evaluate(runtime, self.dataset, "val", report=report)
 
     def summarise(self, name: str, scores: Scores) -> Run:
@@ -50,7 +50,7 @@ class AgreementCheck:
     pictures: Sequence[Image]
     _samples: list[Sample] = field(default_factory=list)
 
-    def measure(self, runtime: Runtime, report: Report) -> Scores:
+    def measure(self, runtime: Runtime, report: ProgressFn) -> Scores:
         frames = (
             Frame(index, 0.0, "", image.shape[1], image.shape[0], image) for index, image in enumerate(self.pictures)
         )
@@ -76,7 +76,7 @@ class AgreementCheck:
             height, width = image.shape[:2]
             samples.append(Sample(Path(), width, height, kept.boxes, kept.class_ids, borderline, ignored))
         objects = sum(int((~sample.difficult).sum()) for sample in samples)
-        if objects < FEWEST_OBJECTS:
+        if objects < MIN_OBJECTS:
             raise InputError(
                 f"The float model finds only {objects} objects in the {len(samples)} images held out for the check, so "
                 "they can prove nothing. Give --calib images like those that the model is meant for, add --data, "

@@ -4,17 +4,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rsedge.engines import Engine
 from rsedge.errors import DeviceError, InputError
 from rsedge.export.calibrating import calibrate
-from rsedge.export.conversion import fp16_model, int8_model, resized, with_info
-from rsedge.export.evidence import Evidence
 from rsedge.export.gate import Gate, quantise_until_it_passes
+from rsedge.export.inputs import ExportInputs
 from rsedge.export.options import ExportOptions
 from rsedge.export.targets import Destination, Device
 from rsedge.export.verdict import AccuracyError, Verdict
 from rsedge.model import Model, load_model
-from rsedge.progress import Report, silent
+from rsedge.model.manifest import Engine
+from rsedge.model.precision import fp16_model, int8_model, with_info
+from rsedge.ops.framing import Framing
+from rsedge.util.progress import ProgressFn, no_progress
 from rsedge_calibration import DEFAULT_METHOD
 
 
@@ -35,20 +36,20 @@ class Export:
 
 
 def export_model(
-    model: str | Path | None = None, options: ExportOptions | None = None, report: Report = silent
+    model: str | Path | None = None, options: ExportOptions | None = None, report: ProgressFn = no_progress
 ) -> Export:
     """Export a model file, or the bundled model. If it fails its check, AccuracyError is raised and no file changes."""
     return _Exporter(load_model(model), options or ExportOptions(), report).run()
 
 
 class _Exporter:
-    def __init__(self, source: Model, options: ExportOptions, report: Report) -> None:
+    def __init__(self, source: Model, options: ExportOptions, report: ProgressFn) -> None:
         _ = source.graph  # refuses an engine, or a damaged graph
         self._options = options
         self._report = report
         self._destination = Destination.choose(source, options)
         self._device = Device(options)
-        self._source = resized(source, options.imgsz)
+        self._source = _resized(source, options.imgsz)
         self._quantising = options.precision == "int8" and source.info.precision != "int8"
         self._engine: Engine | None = None
         if source.info.precision == "int8" and (options.precision != "int8" or options.method):
@@ -63,7 +64,7 @@ class _Exporter:
         options, destination = self._options, self._destination
         model, verdict = self._from_images() if options.has_images else self._from_stored()
         if verdict and not verdict.passed:
-            raise AccuracyError(verdict, self._cure(verdict))
+            raise AccuracyError(verdict, self._fix(verdict))
         if self._quantising and options.has_images:
             model = with_info(model, replace(model.info, int8_report=verdict.to_json() if verdict else None))
         model = replace(model, path=destination.onnx)
@@ -87,13 +88,13 @@ class _Exporter:
 
     def _from_images(self) -> tuple[Model, Verdict | None]:
         options, source, report = self._options, self._source, self._report
-        evidence = Evidence(source.info, options, report)
+        inputs = ExportInputs(source.info, options, report)
         # The baseline comes first, so that images that can prove nothing are refused before the long work.
-        gate = Gate(source, evidence.check(), options.max_drop, report) if options.check else None
+        gate = Gate(source, inputs.check(), options.max_drop, report) if options.check else None
         calibration = "the ranges stored in the model" if options.precision == "int8" else ""
         if self._quantising and (options.calib or options.method or not source.info.ranges):
             source, calibration = calibrate(
-                source, evidence.pictures.calibration, options.method or DEFAULT_METHOD, report
+                source, inputs.pictures.calibration, options.method or DEFAULT_METHOD, report
             )
         if gate is None:
             return self._convert(source), None
@@ -107,11 +108,11 @@ class _Exporter:
             return gate.judge(self._engine or model, self._device.name, verdict)
 
         if self._quantising:
-            return quantise_until_it_passes(source, judge, lambda: evidence.pictures.calibration, report)
+            return quantise_until_it_passes(source, judge, lambda: inputs.pictures.calibration, report)
         model = self._convert(source)
         return model, judge(model)
 
-    def _cure(self, verdict: Verdict) -> str:
+    def _fix(self, verdict: Verdict) -> str:
         if verdict.stored:
             return "Add --data, so that the most sensitive layers can be returned to FP16; or use --fp16."
         if self._quantising:
@@ -137,3 +138,12 @@ class _Exporter:
             if self._destination.engine.exists():
                 notes.append(f"{self._destination.engine} is from an earlier export, and has not been replaced.")
         return tuple(notes)
+
+
+def _resized(model: Model, imgsz: int | tuple[int, int] | None) -> Model:
+    """A number becomes the longer side to which pictures are scaled. A height and a width fix the input."""
+    if imgsz is None:
+        return model
+    sides = Framing(model.info, imgsz, tile=False).layout((1, 1), still=False).input_hw  # checked, and rounded up
+    input_hw = model.info.input_hw if isinstance(imgsz, int) else sides
+    return with_info(model, replace(model.info, imgsz=max(sides), input_hw=input_hw))

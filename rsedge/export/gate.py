@@ -9,26 +9,26 @@ import numpy as np
 from rsedge.backends.reference import ReferenceBackend
 from rsedge.evaluation import EVAL_CONF, Scores
 from rsedge.export.checks import Check
-from rsedge.export.conversion import int8_model
 from rsedge.export.verdict import Run, Verdict
-from rsedge.letterbox import to_tensor
+from rsedge.imaging.letterbox import to_tensor
 from rsedge.model import Model
-from rsedge.pixels import Image
-from rsedge.progress import Report
+from rsedge.model.precision import int8_model
 from rsedge.runtime import Runtime
+from rsedge.structures.pixels import Image
+from rsedge.util.progress import ProgressFn
 from rsedge_calibration import rank_layers
 from rsedge_calibration.sensitivity import Outputs
 
 logger = logging.getLogger(__name__)
 
 RANKING_PICTURES = 6
-_MOST_IN_FLOAT = 0.5  # with more of its layers in FP16 than this, a model is better off in FP16 altogether
+_MAX_FLOAT_FRACTION = 0.5  # with more of its layers in FP16 than this, a model is better off in FP16 altogether
 
 
 class Gate:
-    """Holds the forms of a model to what the model itself scores."""
+    """Compare the FP16 and INT8 variants with the float baseline."""
 
-    def __init__(self, baseline: Model, check: Check, max_drop: float, report: Report) -> None:
+    def __init__(self, baseline: Model, check: Check, max_drop: float, report: ProgressFn) -> None:
         self._check = check
         self._report = report
         run, scores = self._measure(baseline, None)
@@ -60,7 +60,7 @@ class Gate:
 
 
 def quantise_until_it_passes(
-    model: Model, judge: Callable[[Model], Verdict], pictures: Callable[[], Sequence[Image]], report: Report
+    model: Model, judge: Callable[[Model], Verdict], pictures: Callable[[], Sequence[Image]], report: ProgressFn
 ) -> tuple[Model, Verdict]:
     """All in INT8 if that passes; else with the 1, 2, 4... most sensitive layers in float. The last try may fail."""
     candidate = int8_model(model)
@@ -73,7 +73,7 @@ def quantise_until_it_passes(
     errors = rank_layers(
         model.graph, model.info.ranges, samples, _output_error, lambda *at: report("Ranking layers", *at)
     )
-    most = int(len(errors) * _MOST_IN_FLOAT)
+    most = int(len(errors) * _MAX_FLOAT_FRACTION)
     for count in sorted({min(2**power, most) for power in range(most.bit_length() + 1)} - {0}):
         float_layers = tuple(errors)[:count]
         candidate = int8_model(model, float_layers)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rsedge.bands import Bands
 from rsedge.errors import InputError
 from rsedge.export.verdict import DEFAULT_MAX_DROP
+from rsedge.imaging.bands import Bands
 from rsedge_calibration import Method
 
 MAX_BATCH = 256

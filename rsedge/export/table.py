@@ -1,7 +1,7 @@
 """The gate's figures as a few lines of text."""
 
-from rsedge.export.verdict import FEWEST_SMALL_OBJECTS, Run, Verdict
-from rsedge.tables import format_table, printable
+from rsedge.export.verdict import MIN_SMALL_OBJECTS, Run, Verdict
+from rsedge.util.text_tables import format_table, printable
 
 _NAMED_LAYERS = 8
 
@@ -22,7 +22,7 @@ def format_verdict(verdict: Verdict) -> str:
     ]
     if verdict.against != "labels":
         lines.append("Without labels, --max-drop applies to mAP50: mAP counts shifts too slight to matter.")
-    if 0 < verdict.small_objects < FEWEST_SMALL_OBJECTS:
+    if 0 < verdict.small_objects < MIN_SMALL_OBJECTS:
         lines.append(f"Small AP is not judged: only {verdict.small_objects} objects are under 32x32 px.")
     if verdict.calibration:
         lines.append(f"Calibration: {verdict.calibration}.")

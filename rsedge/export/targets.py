@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from rsedge.backends.devices import parse_device
-from rsedge.engines import Engine, Profile, build_engine, why_no_gpu
-from rsedge.engines.manifest import manifest_path, save_engine
+from rsedge.engines import Profile, build_engine, why_no_gpu
 from rsedge.errors import DeviceError, InputError
 from rsedge.export.options import ExportOptions
-from rsedge.files import write_atomically
 from rsedge.model import BUNDLED_MODEL, Model
-from rsedge.progress import Report
+from rsedge.model.manifest import Engine, manifest_path, save_engine
+from rsedge.util.files import write_atomically
+from rsedge.util.progress import ProgressFn
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Device:
         self.name = "cpu" if self.obstacle else f"cuda:{self._index}"
         self._batch = options.batch
 
-    def build(self, model: Model, report: Report) -> Engine | None:
+    def build(self, model: Model, report: ProgressFn) -> Engine | None:
         """An engine that is only in memory so far. That of a model with a free size takes any aspect."""
         if self.obstacle:
             return None

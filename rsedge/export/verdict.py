@@ -11,7 +11,7 @@ MAX_RECALL_DROP = 2.0  # points, for recall and for small-object AP; a looser `m
 # Agreement at IoU 0.5 falls about as far as true mAP does. Averaged up to IoU 0.95, it counts jitter of a fraction of a
 # pixel, which costs no true mAP, so that figure is there only to catch boxes that have really moved.
 MAX_STRICT_AGREEMENT_DROP = 15.0
-FEWEST_SMALL_OBJECTS = 100  # under this, one object moves their AP by a point, so it is shown and not judged
+MIN_SMALL_OBJECTS = 100  # under this, one object moves their AP by a point, so it is shown and not judged
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Verdict:
         limits = {"map": ("mAP", self.max_drop)}
         if self.against != "labels":
             limits = {"map50": ("mAP50", self.max_drop), "map": ("mAP", leeway * MAX_STRICT_AGREEMENT_DROP)}
-        if self.small_objects >= FEWEST_SMALL_OBJECTS:
+        if self.small_objects >= MIN_SMALL_OBJECTS:
             limits["small_ap"] = ("small-object AP", leeway * MAX_RECALL_DROP)
         limits["recall"] = ("recall", leeway * MAX_RECALL_DROP)
         return [
@@ -100,6 +100,6 @@ def _run_from(stored: dict[str, Any]) -> Run:
 class AccuracyError(RsedgeError):
     """An export lost more accuracy than it may, so nothing was written."""
 
-    def __init__(self, verdict: Verdict, cure: str) -> None:
-        super().__init__(f"{verdict.failures[0]}. Nothing was written. {cure}")
+    def __init__(self, verdict: Verdict, fix: str) -> None:
+        super().__init__(f"{verdict.failures[0]}. Nothing was written. {fix}")
         self.verdict = verdict

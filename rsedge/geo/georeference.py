@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.errors import InputError, needs_extra
-from rsedge.sources.raster import GeoTiff
+from rsedge.imaging.raster import GeoTiff
 
 
 def raster_lat_lon(raster: GeoTiff, points_xy: NDArray[np.float64]) -> NDArray[np.float64]:

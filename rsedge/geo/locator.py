@@ -11,13 +11,13 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.detections import Detections
 from rsedge.errors import InputError
-from rsedge.frames import Frame
 from rsedge.geo.georeference import raster_lat_lon
 from rsedge.geo.pose import Camera, Pose
 from rsedge.geo.subtitles import FlightLog, find_subtitles, read_subtitles
-from rsedge.sources.raster import GeoTiff
+from rsedge.imaging.frames import Frame
+from rsedge.imaging.raster import GeoTiff
+from rsedge.structures.detections import Detections
 
 logger = logging.getLogger(__name__)
 

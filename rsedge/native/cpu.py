@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.errors import InputError, RsedgeError
-from rsedge.layout import Layout, View
 from rsedge.native import find_library
 from rsedge.native.structs import (
     CANVAS,
-    Outputs,
-    Picture,
-    Predictions,
+    ImageDescriptor,
+    NmsInputs,
+    NmsOutputs,
+    NmsParams,
     ResultBlock,
-    Rule,
     pack_picture,
     pack_view,
     pack_views,
 )
+from rsedge.structures.layout import Layout, View
 
 
 def library_path() -> Path:
@@ -32,12 +32,12 @@ def library_path() -> Path:
 @cache
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(library_path()))
-    library.rsedge_select.argtypes = [ctypes.POINTER(struct) for struct in (Predictions, Rule, Outputs)]
+    library.rsedge_select.argtypes = [ctypes.POINTER(struct) for struct in (NmsInputs, NmsParams, NmsOutputs)]
     library.rsedge_select.restype = library.rsedge_letterbox.restype = ctypes.c_char_p
     return library
 
 
-def letterbox(picture: Picture, view: View, canvas: NDArray[np.uint8]) -> None:
+def letterbox(picture: ImageDescriptor, view: View, canvas: NDArray[np.uint8]) -> None:
     """Fill a packed canvas of (h, w, 3), or of (h/2, w/2, 12)."""
     rows, columns, depth = canvas.shape
     side = {3: 1, 12: 2}[depth]
@@ -46,10 +46,10 @@ def letterbox(picture: Picture, view: View, canvas: NDArray[np.uint8]) -> None:
         raise InputError(f"Cannot scale a picture of {picture.hw[1]}x{picture.hw[0]}: {problem.decode()}.")
 
 
-class Selection:
+class NmsPlan:
     """`rsedge_select` for pictures of one layout, in any number of threads. What they share is packed once."""
 
-    def __init__(self, layout: Layout | None, rule: Rule) -> None:
+    def __init__(self, layout: Layout | None, rule: NmsParams) -> None:
         self._views = None if layout is None else pack_views(layout)
         self._views_address = None if self._views is None else self._views.ctypes.data
         self._size = (0, 0) if layout is None else layout.source_hw[::-1]
@@ -61,7 +61,7 @@ class Selection:
     ) -> NDArray[np.uint8]:
         """The block that `results` reads, from contiguous (V, N, 4), (V, N, C) and (V, N) arrays."""
         inputs = boxes.ctypes.data, scores.ctypes.data, None if class_ids is None else class_ids.ctypes.data
-        predictions = Predictions(*inputs, self._views_address, 1, *scores.shape, *self._size)
+        predictions = NmsInputs(*inputs, self._views_address, 1, *scores.shape, *self._size)
         block = np.empty(self.results.nbytes, np.uint8)
         if problem := _library().rsedge_select(predictions, self._rule, self.results.outputs(block.ctypes.data)):
             raise InputError(f"Cannot select boxes: {problem.decode()}.")

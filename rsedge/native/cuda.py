@@ -15,10 +15,28 @@ from numpy.typing import NDArray
 
 from rsedge.errors import DeviceError
 from rsedge.native import find_library
-from rsedge.native.structs import Outputs, Picture, Predictions, ResultBlock, Rule, pack_picture, pack_rule, pack_views
-from rsedge.suppression import Suppression
+from rsedge.native.structs import (
+    ImageDescriptor,
+    NmsInputs,
+    NmsOutputs,
+    NmsParams,
+    ResultBlock,
+    pack_nms_params,
+    pack_picture,
+    pack_views,
+)
+from rsedge.structures.suppression import Suppression
 
-__all__ = ["Graph", "Picture", "ResultBlock", "letterbox", "pack_pictures", "pack_views", "select", "workspace_bytes"]
+__all__ = [
+    "Graph",
+    "ImageDescriptor",
+    "ResultBlock",
+    "letterbox",
+    "nms",
+    "pack_pictures",
+    "pack_views",
+    "workspace_bytes",
+]
 
 
 class _Tensor(Structure):
@@ -27,7 +45,7 @@ class _Tensor(Structure):
 
 _ARGUMENTS = {
     "letterbox": (c_void_p, c_void_p, POINTER(_Tensor), c_void_p),
-    "select": (POINTER(Predictions), POINTER(Rule), POINTER(Outputs), c_void_p, c_size_t, c_void_p),
+    "select": (POINTER(NmsInputs), POINTER(NmsParams), POINTER(NmsOutputs), c_void_p, c_size_t, c_void_p),
     "begin_capture": (c_void_p,),
     "end_capture": (c_void_p, POINTER(c_void_p)),
     "launch_graph": (c_void_p, c_void_p),
@@ -54,7 +72,7 @@ def _call(name: str, *arguments: object) -> None:
         raise DeviceError(f"The GPU could not {name.replace('_', ' ')}: {problem.decode()}.")
 
 
-def pack_pictures(pictures: Sequence[Picture]) -> NDArray[np.uint8]:
+def pack_pictures(pictures: Sequence[ImageDescriptor]) -> NDArray[np.uint8]:
     """The bytes of an `rsedge_picture` array, to be copied to the device."""
     return np.frombuffer(bytearray().join(map(pack_picture, pictures)), np.uint8)
 
@@ -74,7 +92,7 @@ def workspace_bytes(pictures: int, boxes_per_picture: int) -> int:
     return int(_library().rsedge_cuda_workspace_bytes(pictures, boxes_per_picture))
 
 
-def select(
+def nms(
     boxes: int,
     scores: int,
     shape: tuple[int, int, int, int],
@@ -87,16 +105,16 @@ def select(
     source_hw: tuple[int, int] = (0, 0),
     class_ids: int | None = None,
 ) -> None:
-    """`rsedge.suppression.select` for a batch. `shape` is that of the FP32 scores: (pictures, views, boxes, classes).
+    """`rsedge.ops.nms.apply_nms` for a batch. `shape` is that of the FP32 scores: (pictures, views, boxes, classes).
 
     `results` has the bytes of `ResultBlock(pictures, suppression.max_detections)`, which also reads them back, and
     `workspace` has `workspace_bytes(pictures, views * boxes)`. Without `views`, boxes are neither mapped nor clipped.
     """
     pictures, view_count, boxes_per_view, _ = shape
-    predictions = Predictions(boxes, scores, class_ids, views, *shape, source_hw[1], source_hw[0])
+    predictions = NmsInputs(boxes, scores, class_ids, views, *shape, source_hw[1], source_hw[0])
     outputs = ResultBlock(pictures, suppression.max_detections).outputs(results)
     size = workspace_bytes(pictures, view_count * boxes_per_view)
-    _call("select", predictions, pack_rule(suppression), outputs, workspace, size, stream)
+    _call("select", predictions, pack_nms_params(suppression), outputs, workspace, size, stream)
 
 
 class Graph:

@@ -4,28 +4,23 @@ import struct
 from ctypes import Structure, c_float, c_int32, c_void_p
 from functools import lru_cache
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.detections import Detections
-from rsedge.layout import Layout, View
+from rsedge.structures.detections import Detections
+from rsedge.structures.layout import Layout, View
+from rsedge.structures.suppression import METHODS, OVERLAPS, Suppression
 
-if TYPE_CHECKING:
-    from rsedge.suppression import Suppression
-
-METHODS = ("soft", "hard", "none")
-OVERLAPS = ("siou", "iou")
 FORMATS = ("bgr", "nv12", "i420")
-MAX_BOXES = 1 << 24
 
 PICTURE = struct.Struct("3P8i")
 VIEW = struct.Struct("8i5f")
 CANVAS = struct.Struct("P3i0P")
 
 
-class Picture(NamedTuple):
+class ImageDescriptor(NamedTuple):
     """Where an 8-bit picture lies in memory. BGR has one plane, NV12 two and I420 three."""
 
     format: Literal["bgr", "nv12", "i420"]
@@ -36,7 +31,7 @@ class Picture(NamedTuple):
     full_range: bool = False
 
 
-class Rule(Structure):
+class NmsParams(Structure):
     _fields_ = (
         ("method", c_int32),
         ("overlap", c_int32),
@@ -47,14 +42,14 @@ class Rule(Structure):
     )
 
 
-class Predictions(Structure):
+class NmsInputs(Structure):
     _fields_ = (
         *((name, c_void_p) for name in ("boxes", "scores", "class_ids", "views")),
         *((name, c_int32) for name in ("pictures", "view_count", "boxes_per_view", "classes", "width", "height")),
     )
 
 
-class Outputs(Structure):
+class NmsOutputs(Structure):
     _fields_ = tuple((name, c_void_p) for name in ("counts", "boxes", "scores", "class_ids", "indices", "truncated"))
 
 
@@ -64,11 +59,11 @@ class ResultBlock:
     def __init__(self, pictures: int, rows: int) -> None:
         """`rows` is max_detections."""
         self.pictures, self.rows = pictures, rows
-        words = (pictures, 4 * pictures * rows, *[pictures * rows] * 3, pictures)  # of each field of `Outputs`
+        words = (pictures, 4 * pictures * rows, *[pictures * rows] * 3, pictures)  # of each field of `NmsOutputs`
         *self._starts, self.nbytes = accumulate((4 * count for count in words), initial=0)
 
-    def outputs(self, address: int) -> Outputs:
-        return Outputs(*[address + start for start in self._starts])
+    def outputs(self, address: int) -> NmsOutputs:
+        return NmsOutputs(*[address + start for start in self._starts])
 
     def read(self, block: NDArray[Any]) -> list[Detections]:
         """Each picture's detections, copied out of a host array that holds the block."""
@@ -95,12 +90,12 @@ def _word(block: NDArray[Any], offset: int) -> int:
     return int(struct.unpack_from("i", block.data, offset)[0])
 
 
-def pack_rule(suppression: "Suppression") -> Rule:
+def pack_nms_params(suppression: Suppression) -> NmsParams:
     # Rounded down, so that an FP32 overlap exceeds it exactly when it exceeds the number that the user gave.
     threshold = np.float32(suppression.threshold)
     if float(threshold) > suppression.threshold:
         threshold = np.nextafter(threshold, np.float32(0))
-    return Rule(
+    return NmsParams(
         METHODS.index(suppression.method),
         OVERLAPS.index(suppression.overlap),
         suppression.min_score,
@@ -110,7 +105,7 @@ def pack_rule(suppression: "Suppression") -> Rule:
     )
 
 
-def pack_picture(picture: Picture) -> bytes:
+def pack_picture(picture: ImageDescriptor) -> bytes:
     form, (height, width), planes, pitches, *colour = picture
     return PICTURE.pack(*(*planes, 0, 0)[:3], *(*pitches, 0, 0)[:3], FORMATS.index(form), width, height, *colour)
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from rsedge.frames import Result
+from rsedge.imaging.frames import Result
 
 
 class Output(Protocol):

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from rsedge.frames import Result
+from rsedge.imaging.frames import Result
 from rsedge.outputs import Output
 
 
-class Background:
+class BackgroundWriter:
     """Runs an output in a thread of its own, at most `backlog` results behind, and loses none of them.
 
     The output's first error calls `on_failure` at once, and is raised by the next `write` or by `close`.

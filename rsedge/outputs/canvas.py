@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.outputs.lettering import text_mask
-from rsedge.pixels import Image
+from rsedge.structures.pixels import Image
 
 Rgb: TypeAlias = tuple[int, int, int]
 Plane: TypeAlias = NDArray[np.uint8]

@@ -8,10 +8,10 @@ from typing import IO, Any
 
 import orjson
 
-from rsedge.files import atomic_path
-from rsedge.frames import Result
+from rsedge.imaging.frames import Result
 from rsedge.outputs.durable import writing
 from rsedge.outputs.records import BOX_DECIMALS, detection_records, frame_record
+from rsedge.util.files import atomic_path
 
 
 class CocoOutput:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.errors import InputError
-from rsedge.frames import Result
+from rsedge.imaging.frames import Result
 from rsedge.outputs.drawing import annotated_frame
 from rsedge.outputs.encoding import H264Stream, video_size
 from rsedge.outputs.sidecar import Sidecar, received, tell_parent
@@ -20,7 +20,7 @@ from rsedge.sources.names import normalized, public_name, redact
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_SIDE = 1920
+_MAX_SIDE = 1920
 _FPS = 30
 _RETRY_S = 1.0
 _KEY_FRAME_INTERVAL_S = 1.0  # the longest that a viewer waits after joining, or after a lost packet
@@ -64,7 +64,7 @@ class Downlink:
         self._sidecar.close()
 
     def _render(self, result: Result) -> _Shot:
-        self._hw = self._hw or video_size(result.frame, _LONGEST_SIDE)
+        self._hw = self._hw or video_size(result.frame, _MAX_SIDE)
         frame = annotated_frame(result, self._hw)
         return _Shot(np.asarray(frame.to_ndarray(), np.uint8), frame.colorspace, frame.color_range)
 

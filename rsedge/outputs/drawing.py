@@ -7,11 +7,11 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange, Colorspace
 from numpy.typing import NDArray
 
-from rsedge.frames import Result
+from rsedge.imaging.frames import Result
 from rsedge.outputs.canvas import Canvas, Rgb, YuvMatrix
 from rsedge.outputs.lettering import legible_name
-from rsedge.pixels import Image, Yuv420
 from rsedge.sources.decoding import planes_of
+from rsedge.structures.pixels import Image, Yuv420
 
 # Light enough for black text, and unlike asphalt, fields and water.
 _PALETTE: tuple[Rgb, ...] = (
@@ -19,7 +19,7 @@ _PALETTE: tuple[Rgb, ...] = (
     *((255, 185, 215), (0, 255, 170), (255, 232, 0), (90, 255, 40), (205, 135, 255), (225, 200, 140)),
 )
 _LABEL_ALL_UP_TO = 20
-_MOST_LABELS = 60
+_MAX_LABELS = 60
 _LEGEND_ROWS = 12
 
 
@@ -100,7 +100,7 @@ def _draw_labels(canvas: Canvas, result: Result, boxes: NDArray[np.int32], thick
     is_crowd = len(found) > _LABEL_ALL_UP_TO
     narrowest = is_crowd * height * (1.5 if found.track_ids is not None else 4)
     taken: list[tuple[int, int, int]] = []
-    for index in np.flatnonzero(boxes[:, 2] - boxes[:, 0] >= narrowest)[:_MOST_LABELS].tolist():
+    for index in np.flatnonzero(boxes[:, 2] - boxes[:, 0] >= narrowest)[:_MAX_LABELS].tolist():
         x1, y1, x2, _ = boxes[index].tolist()
         text, colour = _label_text(result, index, is_crowd), class_colour(int(found.class_ids[index]))
         width = canvas.label_width(text, colour, height)

@@ -5,7 +5,7 @@ from fractions import Fraction
 from av.container import OutputContainer
 from av.video.frame import VideoFrame
 
-from rsedge.frames import Frame
+from rsedge.imaging.frames import Frame
 
 _TIME_BASE = Fraction(1, 90_000)
 

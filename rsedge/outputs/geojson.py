@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import orjson
 
 from rsedge.errors import InputError, RsedgeError
-from rsedge.frames import Result
+from rsedge.imaging.frames import Result
 from rsedge.outputs.durable import DurableFile
 from rsedge.outputs.records import detection_records, frame_record
 from rsedge.tracking.tracker import MEMORY_FRAMES

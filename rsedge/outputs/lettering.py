@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_NAME = 40
+_MAX_NAME = 40
 _Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 
@@ -20,7 +20,7 @@ _Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 def legible_name(name: str, class_id: int) -> str:
     """The class's name or, where no font has its letters, something better than a row of empty boxes."""
     name = " ".join(unicodedata.normalize("NFC", name).split())
-    name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
+    name = name if len(name) <= _MAX_NAME else name[: _MAX_NAME - 3] + "..."
     if name.isascii() or _font_file(_beyond_ascii(name)):
         return name
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))

@@ -18,7 +18,7 @@ import numpy as np
 import orjson
 
 from rsedge.errors import InputError
-from rsedge.frames import Result
+from rsedge.imaging.frames import Result
 from rsedge.outputs.drawing import annotated_image, class_colour
 from rsedge.outputs.pictures import encode_image
 from rsedge.sources import Source
@@ -26,7 +26,7 @@ from rsedge.sources import Source
 logger = logging.getLogger(__name__)
 
 _DEFAULT_HOST, _DEFAULT_PORT = "127.0.0.1", 8080
-_LONGEST_SIDE, _JPEG_QUALITY = 1920, 80
+_MAX_SIDE, _JPEG_QUALITY = 1920, 80
 _RATE_WINDOW_S = 2.0
 _LONG_POLL_S = 1.0
 _POLICY = "default-src 'self'; img-src blob: data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
@@ -91,7 +91,7 @@ class Page:
                 return None
         with self._encoding:
             if (result := self._result) and result.frame.index != self._jpeg[0]:
-                image = annotated_image(result, _LONGEST_SIDE)
+                image = annotated_image(result, _MAX_SIDE)
                 self._jpeg = result.frame.index, encode_image(image, ".jpg", _JPEG_QUALITY)
             return self._jpeg
 

@@ -8,16 +8,16 @@ from pathlib import Path
 import cv2
 
 from rsedge.errors import RsedgeError
-from rsedge.files import write_atomically
-from rsedge.frames import Result
+from rsedge.imaging.frames import Result
 from rsedge.outputs import Output
 from rsedge.outputs.drawing import annotated_image
 from rsedge.outputs.durable import writing
 from rsedge.outputs.video import VideoOutput
-from rsedge.pixels import Image
 from rsedge.sources import Source
 from rsedge.sources.files import is_still
 from rsedge.sources.names import public_name
+from rsedge.structures.pixels import Image
+from rsedge.util.files import write_atomically
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")
 

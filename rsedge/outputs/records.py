@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.frames import Frame, Result
+from rsedge.imaging.frames import Frame, Result
 
 BOX_DECIMALS, _SCORE_DECIMALS, _DEGREE_DECIMALS, _TIME_DECIMALS = 1, 4, 8, 6
 

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from rsedge.frames import Result
-from rsedge.newest import Newest
+from rsedge.imaging.frames import Result
+from rsedge.util.newest import Newest
 
 _CLOSE_WAIT_S = 0.5
 

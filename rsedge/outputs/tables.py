@@ -11,7 +11,7 @@ from pathlib import Path
 import orjson
 
 from rsedge.errors import InputError, RsedgeError
-from rsedge.frames import Result
+from rsedge.imaging.frames import Result
 from rsedge.outputs.durable import DurableFile, writing
 from rsedge.outputs.records import detection_records, frame_record
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import av
 
 from rsedge.errors import RsedgeError
-from rsedge.frames import Frame, Result
+from rsedge.imaging.frames import Frame, Result
 from rsedge.outputs.drawing import annotated_frame
 from rsedge.outputs.durable import DurableFile
 from rsedge.outputs.encoding import H264Stream, video_size
 
-_LONGEST_SIDE = 4096  # many players stop there
+_MAX_SIDE = 4096  # many players stop there
 _STILL_S = 0.5
 _DEFAULT_FPS = 30.0
 # Fragments play even if the end is never written.
@@ -35,7 +35,7 @@ class VideoOutput:
         self._failed = False
 
     def write(self, result: Result) -> None:
-        self._hw = self._hw or video_size(result.frame, _LONGEST_SIDE)
+        self._hw = self._hw or video_size(result.frame, _MAX_SIDE)
         picture = annotated_frame(result, self._hw)
         self._failed = True
         if self._stream is None:

@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable
 
 from rsedge.errors import InputError
-from rsedge.frames import Result
+from rsedge.imaging.frames import Result
 from rsedge.outputs.drawing import annotated_image
 from rsedge.outputs.pictures import encode_image
 from rsedge.outputs.sidecar import Sidecar, received, tell_parent
 
-_LONGEST_SIDE = 1280
+_MAX_SIDE = 1280
 _OPEN, _CLOSED = "open", "closed"
 _OPEN_TIMEOUT_S = 30.0
 _POLL_MS = 10
@@ -40,7 +40,7 @@ class Window:
 
 
 def _render(result: Result) -> bytes:
-    return encode_image(annotated_image(result, _LONGEST_SIDE), ".ppm")
+    return encode_image(annotated_image(result, _MAX_SIDE), ".ppm")
 
 
 def main() -> None:

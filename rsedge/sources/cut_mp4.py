@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 _FIRST_BOXES = (b"ftyp", b"wide", b"free", b"mdat")
-_MOST_BOXES = 64
+_MAX_BOXES = 64
 _LEADING_UNITS = 8  # the parameter sets come before the first picture, among a few other units
 _LAST_UNIT_GROWTH = 4  # a last unit that claims to be this many times larger than any other is no unit
 _START_CODE = b"\0\0\0\1"
@@ -60,7 +60,7 @@ def _boxes(path: Path) -> dict[bytes, Span]:
     boxes: dict[bytes, Span] = {}
     file_size, at = path.stat().st_size, 0
     with path.open("rb") as file:
-        for _ in range(_MOST_BOXES):
+        for _ in range(_MAX_BOXES):
             if at + 8 > file_size:
                 break
             file.seek(at)

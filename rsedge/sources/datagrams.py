@@ -64,8 +64,8 @@ def _first_packet(host: str, port: int, is_group: bool, name: str) -> bytes:
             listener.bind((host, port))
         except OSError as error:
             elsewhere = error.errno == errno.EADDRNOTAVAIL
-            cure = "Name an address of this machine, or 0.0.0.0" if elsewhere else "Free the port, or choose another"
-            raise InputError(f"Cannot listen on {name}: {error.strerror}. {cure}") from None
+            fix = "Name an address of this machine, or 0.0.0.0" if elsewhere else "Free the port, or choose another"
+            raise InputError(f"Cannot listen on {name}: {error.strerror}. {fix}") from None
         while True:
             packet = listener.recv(1 << 16)
             if not (is_rtp(packet) and packet[1] in _RTCP_TYPES):

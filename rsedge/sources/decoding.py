@@ -11,8 +11,8 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from rsedge.errors import InputError
-from rsedge.pixels import Image, Yuv420
-from rsedge.sources.source import Picture
+from rsedge.sources.source import DecodedFrame
+from rsedge.structures.pixels import Image, Yuv420
 
 MAX_FRAME_PIXELS = 2**27  # 16K video has a little fewer
 _PLANAR_420 = ("yuv420p", "yuvj420p")
@@ -38,9 +38,9 @@ def video_stream(container: InputContainer, name: str) -> VideoStream:
     return stream
 
 
-def to_picture(frame: VideoFrame, reformatter: VideoReformatter) -> Picture:
+def to_decoded_frame(frame: VideoFrame, reformatter: VideoReformatter) -> DecodedFrame:
     """The frame turned upright. The usual one, 8-bit 4:2:0 with no rotation, is not copied."""
-    return Picture(frame.time, upright(_pixels_of(frame, reformatter), frame.rotation))
+    return DecodedFrame(frame.time, upright(_pixels_of(frame, reformatter), frame.rotation))
 
 
 def upright(pixels: Image | Yuv420, degrees_anticlockwise: int) -> Image | Yuv420:

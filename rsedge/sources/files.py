@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rsedge.errors import InputError
-from rsedge.frames import Frame
-from rsedge.pixels import size_of
-from rsedge.sources.images import IMAGE_SUFFIXES, read_image
+from rsedge.imaging.frames import Frame
+from rsedge.imaging.images import IMAGE_SUFFIXES, read_image
+from rsedge.imaging.raster import GeoTiff, is_tiff
 from rsedge.sources.names import public_name
-from rsedge.sources.raster import GeoTiff, is_tiff
 from rsedge.sources.source import Source, video_frame
+from rsedge.structures.pixels import size_of
 
 if TYPE_CHECKING:
     from rsedge.sources.video import VideoFile
@@ -78,7 +78,7 @@ class Files(Source):
                     index += 1
                     yield frame
             except (InputError, OSError) as error:
-                self.pass_over(error)
+                self.on_error(error)
 
     def _frames_of(self, path: Path, first_index: int) -> Iterator[Frame]:
         if is_still(path):

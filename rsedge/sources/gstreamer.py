@@ -27,12 +27,12 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import ColorRange, Colorspace
 
 from rsedge.errors import InputError, RsedgeError
-from rsedge.frames import Frame
-from rsedge.pixels import Yuv420
+from rsedge.imaging.frames import Frame
 from rsedge.sources.decoding import open_container, video_stream
 from rsedge.sources.live import STALL_S, Connection, LiveSource
 from rsedge.sources.names import redact
-from rsedge.sources.source import Picture, Source, video_frame
+from rsedge.sources.source import DecodedFrame, Source, video_frame
+from rsedge.structures.pixels import Yuv420
 
 _START_TIMEOUT_S = 15.0  # a first run scans the plugins, and a CSI camera takes seconds to start
 _STOP_WAIT_S = 0.3
@@ -56,7 +56,7 @@ def open_pipeline(description: str) -> Source:
 
 def open_elements(name: str, elements: list[str]) -> Source:
     """Start the pipeline and wait for its first picture: only then does it say whether it is live."""
-    pipeline = Pipeline(elements)
+    pipeline = GstPipeline(elements)
     pictures = pipeline.pictures()
     first = next(pictures)
     if not pipeline.is_live():
@@ -67,14 +67,14 @@ def open_elements(name: str, elements: list[str]) -> Source:
     def connect() -> Connection:
         if started:
             yield first
-        yield from started.pop() if started else Pipeline(elements).pictures()
+        yield from started.pop() if started else GstPipeline(elements).pictures()
         if not has_an_end:
             raise ConnectionError("the stream ended")
 
     return LiveSource(name, connect)
 
 
-class Pipeline:
+class GstPipeline:
     """One run of a pipeline."""
 
     def __init__(self, elements: list[str], stdin: IO[bytes] | int = subprocess.DEVNULL) -> None:
@@ -109,7 +109,7 @@ class Pipeline:
         self._has_started.wait(STALL_S)
         return self._live
 
-    def pictures(self) -> Generator[Picture, None, None]:
+    def pictures(self) -> Generator[DecodedFrame, None, None]:
         """At least one picture, or an `InputError`. The process is stopped at the end."""
         count = 0
         try:
@@ -138,14 +138,14 @@ class Pipeline:
         self._process.wait()
         self._listener.join(_STOP_WAIT_S)
 
-    def _read(self) -> Generator[Picture, None, None]:
+    def _read(self) -> Generator[DecodedFrame, None, None]:
         address, options = f"pipe:{self._socket.fileno()}", {"probesize": "32", "fpsprobesize": "0"}
         with open_container(address, format="matroska", options=options, timeout=(_START_TIMEOUT_S, STALL_S)) as raw:
             stream = video_stream(raw, "The pipeline")
             for packet in raw.demux(stream):
                 if packet.size and not packet.is_corrupt:
                     time = None if packet.pts is None else packet.pts * float(packet.time_base)
-                    yield Picture(time, _planes(packet, stream.codec_context))
+                    yield DecodedFrame(time, _planes(packet, stream.codec_context))
 
     def _listen(self) -> None:
         assert self._process.stdout is not None
@@ -161,7 +161,7 @@ class Pipeline:
 class _EveryFrame(Source):
     """A pipeline that is not live, such as one that reads a file: it waits for its reader."""
 
-    def __init__(self, name: str, pipeline: Pipeline, pictures: Iterator[Picture]) -> None:
+    def __init__(self, name: str, pipeline: GstPipeline, pictures: Iterator[DecodedFrame]) -> None:
         super().__init__(name)
         self._pipeline, self._pictures = pipeline, pictures
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from rsedge.errors import InputError
-from rsedge.sources.gstreamer import Pipeline, has_element
-from rsedge.sources.source import Picture
+from rsedge.sources.gstreamer import GstPipeline, has_element
+from rsedge.sources.source import DecodedFrame
 
 logger = logging.getLogger(__name__)
 
@@ -43,11 +43,11 @@ def rtsp_pipeline(address: str) -> list[str]:
     return [*source, "!", "application/x-rtp,media=video", "!", *_DECODE]
 
 
-def decode_file(path: Path) -> Iterator[Picture] | None:
+def decode_file(path: Path) -> Iterator[DecodedFrame] | None:
     """The file's pictures from the hardware decoder, or None, with a warning, if it will not take them."""
     # The file comes as standard input, so that its name never meets GStreamer's parser.
     with path.open("rb") as file:
-        pictures = Pipeline(["filesrc", "location=/dev/stdin", "!", *_DECODE], stdin=file).pictures()
+        pictures = GstPipeline(["filesrc", "location=/dev/stdin", "!", *_DECODE], stdin=file).pictures()
     try:
         return chain([next(pictures)], pictures)
     except InputError as error:

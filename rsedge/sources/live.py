@@ -10,23 +10,23 @@ from typing import NamedTuple, TypeAlias
 import av
 
 from rsedge.errors import InputError, RsedgeError
-from rsedge.frames import Frame
-from rsedge.newest import Newest
-from rsedge.pixels import Image, Yuv420
+from rsedge.imaging.frames import Frame
 from rsedge.sources.clock import StreamClock
 from rsedge.sources.names import redact
-from rsedge.sources.source import Link, Picture, Source, video_frame
+from rsedge.sources.source import DecodedFrame, Link, Source, video_frame
+from rsedge.structures.pixels import Image, Yuv420
+from rsedge.util.newest import Newest
 
 logger = logging.getLogger(__name__)
 
 STALL_S = 3.0  # silence for this long is a lost link
 OPEN_TIMEOUT_S = 4.0
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 1.0
+_FIRST_PAUSE_S, _MAX_PAUSE_S = 0.1, 1.0
 _CLOSE_WAIT_S = 0.5
 
-# One connection's pictures, with None for each that it passed over undecoded. It raises when the link is lost, and
+# One connection's pictures, with None for each that it skipped undecoded. It raises when the link is lost, and
 # returns only if the stream has ended for good.
-Connection: TypeAlias = Generator[Picture | None, None, None]
+Connection: TypeAlias = Generator[DecodedFrame | None, None, None]
 
 
 class _Capture(NamedTuple):
@@ -114,7 +114,7 @@ class LiveSource(Source):
                     logger.info("Waiting for %s (%s)", self.name, reason)
                     said_waiting = True
             self._newest.wait_closed(pause_s)
-            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+            pause_s = min(2 * pause_s, _MAX_PAUSE_S)
 
     def _read_connection(self) -> None:
         clock, captured = StreamClock(), 0.0

@@ -11,7 +11,7 @@ from rsedge.errors import InputError
 from rsedge.sources import jetson
 from rsedge.sources.cameras import open_csi_camera
 from rsedge.sources.datagrams import DESCRIBED_STREAM, receive_datagrams
-from rsedge.sources.gstreamer import Pipeline
+from rsedge.sources.gstreamer import GstPipeline
 from rsedge.sources.live import Connection, LiveSource
 from rsedge.sources.names import normalized, public_name
 from rsedge.sources.receiving import receive
@@ -55,7 +55,7 @@ def _receive_from_server(address: str, name: str) -> Connection:
 
 def _receive_in_hardware(address: str, name: str) -> Connection:
     """Through a Jetson's decoder. If that gives nothing and FFmpeg does get pictures, FFmpeg's are used."""
-    pictures = Pipeline(jetson.rtsp_pipeline(address)).pictures()
+    pictures = GstPipeline(jetson.rtsp_pipeline(address)).pictures()
     try:
         first = next(pictures)
     except InputError as error:

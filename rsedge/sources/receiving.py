@@ -9,13 +9,13 @@ from av.video.reformatter import VideoReformatter
 
 from rsedge.errors import InputError
 from rsedge.sources.clock import StreamClock
-from rsedge.sources.decoding import open_container, to_picture, video_stream
+from rsedge.sources.decoding import open_container, to_decoded_frame, video_stream
 from rsedge.sources.live import OPEN_TIMEOUT_S, STALL_S, Connection
 
 _PROBE_BRIEFLY = {"analyzeduration": "200000", "fpsprobesize": "0"}
 # Decoding in several threads holds a frame back for each, which only large frames are worth.
 _ONE_THREAD_PIXELS, _THREADS = 1920 * 1088, 4
-_BEHIND_S, _CAUGHT_UP_S, _LONGEST_SKIP_S = 1.0, 0.25, 2.0
+_BEHIND_S, _CAUGHT_UP_S, _MAX_SKIP_S = 1.0, 0.25, 2.0
 
 
 def receive(address: Any, name: str, options: dict[str, str], form: str | None = None) -> Connection:
@@ -48,7 +48,7 @@ def receive(address: Any, name: str, options: dict[str, str], form: str | None =
                 yield None
                 continue
             for frame in frames:
-                yield to_picture(frame, reformatter)
+                yield to_decoded_frame(frame, reformatter)
     raise ConnectionError("the stream ended")
 
 
@@ -69,8 +69,8 @@ class Backlog:
                 self._skipping_since = now
         elif is_key and lag < _CAUGHT_UP_S:
             self._behind_since = self._skipping_since = None
-        elif now - self._skipping_since > _LONGEST_SKIP_S:
-            self._clock.forgive()  # what skipping could not cure is the camera's clock
+        elif now - self._skipping_since > _MAX_SKIP_S:
+            self._clock.forgive()  # what skipping could not fix is the camera's clock
             self._behind_since = self._skipping_since = None
         return self._skipping_since is not None
 

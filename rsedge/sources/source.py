@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from rsedge.errors import InputError
-from rsedge.frames import Frame
-from rsedge.pixels import Image, Yuv420, size_of
+from rsedge.imaging.frames import Frame
 from rsedge.sources.names import public_name
+from rsedge.structures.pixels import Image, Yuv420, size_of
 
 logger = logging.getLogger(__name__)
 
 Link: TypeAlias = Literal["connecting", "up", "reconnecting", "closed"]
 
 
-class Picture(NamedTuple):
+class DecodedFrame(NamedTuple):
     """A decoded frame, not yet numbered."""
 
     time: float | None  # seconds on the stream's own clock
@@ -49,7 +49,7 @@ class Source(ABC):
         """End the iteration, even one that waits in another thread. Safe to call twice."""
         self.closed = True
 
-    def pass_over(self, error: InputError | OSError) -> None:
+    def on_error(self, error: InputError | OSError) -> None:
         """Note that one of several files cannot be read, so that the rest go on. A lone file's error is raised."""
         if len(self.paths) <= 1:
             raise error

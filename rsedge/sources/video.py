@@ -12,9 +12,9 @@ from av.video.reformatter import VideoReformatter
 
 from rsedge.errors import InputError
 from rsedge.sources import cut_mp4, jetson
-from rsedge.sources.decoding import open_container, to_picture, upright, video_stream
+from rsedge.sources.decoding import open_container, to_decoded_frame, upright, video_stream
 from rsedge.sources.names import public_name
-from rsedge.sources.source import Picture
+from rsedge.sources.source import DecodedFrame
 
 _DEFAULT_FPS = 30.0
 _DURATION_SLACK_S = 0.25  # headers round their duration, and some count a last frame's twice
@@ -45,7 +45,7 @@ class VideoFile:
         self._damaged = 0
         self._ends_mid_packet = False
 
-    def pictures(self) -> Iterator[tuple[float, Picture]]:
+    def pictures(self) -> Iterator[tuple[float, DecodedFrame]]:
         """Each picture with its time from the first one. Closes the file at the end."""
         count, time, origin = 0, -1 / self.fps, None
         with self._container, closing(self._decoded()) as decoded:  # type: ignore[type-var]
@@ -93,19 +93,19 @@ class VideoFile:
             f"{self.name} is not a video or an image that rsedge can read. Convert it to MP4, JPEG, PNG or TIFF"
         )
 
-    def _decoded(self) -> Iterator[Picture]:
+    def _decoded(self) -> Iterator[DecodedFrame]:
         reformatter = VideoReformatter()
         frames = (frame for packet in self._packets() for frame in self._decode(packet))
         if (first := next(frames, None)) is None:
             return
         if jetson.can_decode(self._stream.codec_context.name) and (hardware := jetson.decode_file(self._path)):
-            yield from (Picture(time, upright(pixels, first.rotation)) for time, pixels in hardware)
+            yield from (DecodedFrame(time, upright(pixels, first.rotation)) for time, pixels in hardware)
             for _ in self._packets():  # read without decoding, to learn whether the file is whole
                 pass
             return
-        yield to_picture(first, reformatter)
+        yield to_decoded_frame(first, reformatter)
         for frame in frames:
-            yield to_picture(frame, reformatter)
+            yield to_decoded_frame(frame, reformatter)
 
     def _packets(self) -> Iterator[Packet | None]:
         """The video's packets, then None to drain the decoder. Notes how far into the file they reach."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from rsedge.pixels import Image
+from rsedge.structures.pixels import Image
 from rsedge.synthetic.pen import CIRCLE, Colour, Pen, placement, rectangle, shaded
 from rsedge.synthetic.town import BAY_LENGTH, BAY_WIDTH, KERB, ROAD_WIDTH, Block, Town
 

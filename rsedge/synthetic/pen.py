@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rsedge.pixels import Image
+from rsedge.structures.pixels import Image
 
 Points: TypeAlias = NDArray[np.float64]  # (N, 2)
 Transform: TypeAlias = NDArray[np.floating[Any]]  # (3, 3): a turn, a scale and a shift

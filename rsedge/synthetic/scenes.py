@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.pixels import Image
+from rsedge.structures.pixels import Image
 from rsedge.synthetic.pen import placement
 from rsedge.synthetic.things import AIRPLANE, STORAGE_TANK, VEHICLE
-from rsedge.synthetic.world import Picture, Shot, make_world
+from rsedge.synthetic.world import Rendering, Shot, make_world
 
 ALL_CLASSES = (VEHICLE, STORAGE_TANK, AIRPLANE)
 
@@ -70,8 +70,8 @@ class FlyOver:
     def __len__(self) -> int:
         return len(self.shots)
 
-    def __getitem__(self, index: int) -> Picture:
+    def __getitem__(self, index: int) -> Rendering:
         return self.world.picture(self.shots[index])
 
-    def __iter__(self) -> Iterator[Picture]:
+    def __iter__(self) -> Iterator[Rendering]:
         return map(self.world.picture, self.shots)

@@ -19,7 +19,7 @@ _TAIL = mirrored([(-0.35, 0.03), (-0.46, 0.18), (-0.5, 0.18), (-0.46, 0.02)])
 
 
 @dataclass(frozen=True)
-class Thing:
+class SceneObject:
     class_id: int
     x: float  # metres
     y: float
@@ -35,18 +35,18 @@ class Thing:
         return placement(x + way * np.cos(self.heading), y + way * np.sin(self.heading), self.heading, self.length)
 
     @property
-    def kind(self) -> "Kind":
+    def kind(self) -> "ObjectKind":
         return _KINDS[self.class_id]
 
 
 @dataclass(frozen=True)
-class Kind:
+class ObjectKind:
     parts: tuple[Points, ...]  # the silhouette, which gives both the shadow and the true box
     height: float  # in lengths
-    draw: Callable[[Pen, Thing], None]
+    draw: Callable[[Pen, SceneObject], None]
 
 
-def _draw_car(pen: Pen, car: Thing) -> None:
+def _draw_car(pen: Pen, car: SceneObject) -> None:
     pen.fill(_CAR, shaded(car.colour, 0.78))
     pen.fill(_CAR * (0.94, 0.76), car.colour)
     # A saloon, a hatchback, an estate car or a van: they differ in where the roof starts and ends.
@@ -58,7 +58,7 @@ def _draw_car(pen: Pen, car: Thing) -> None:
         pen.fill(rectangle(front - 0.14, -0.08, front - 0.05, 0.08), _GLASS)
 
 
-def _draw_tank(pen: Pen, tank: Thing) -> None:
+def _draw_tank(pen: Pen, tank: SceneObject) -> None:
     pen.fill(CIRCLE / 2, shaded(tank.colour, 0.82))
     if tank.style < 0.35:  # a floating roof, which lies in the shadow of the wall
         pen.fill(CIRCLE * 0.47, shaded(tank.colour, 0.35))
@@ -72,7 +72,7 @@ def _draw_tank(pen: Pen, tank: Thing) -> None:
     pen.line([(0, 0), (-0.1, 0.47)], shaded(tank.colour, 0.78))
 
 
-def _draw_airplane(pen: Pen, airplane: Thing) -> None:
+def _draw_airplane(pen: Pen, airplane: SceneObject) -> None:
     for side in (-0.16, 0.16):
         pen.fill(rectangle(0.03, side - 0.024, 0.17, side + 0.024), shaded(airplane.colour, 0.8))
     pen.fill(_WINGS, shaded(airplane.colour, 0.8 + 0.15 * airplane.style))
@@ -84,7 +84,7 @@ def _draw_airplane(pen: Pen, airplane: Thing) -> None:
 
 
 _KINDS = {
-    VEHICLE: Kind((_CAR,), 0.2, _draw_car),
-    STORAGE_TANK: Kind((CIRCLE / 2,), 0.3, _draw_tank),
-    AIRPLANE: Kind((_FUSELAGE, _WINGS, _TAIL), 0.09, _draw_airplane),
+    VEHICLE: ObjectKind((_CAR,), 0.2, _draw_car),
+    STORAGE_TANK: ObjectKind((CIRCLE / 2,), 0.3, _draw_tank),
+    AIRPLANE: ObjectKind((_FUSELAGE, _WINGS, _TAIL), 0.09, _draw_airplane),
 }

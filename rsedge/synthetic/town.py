@@ -8,7 +8,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from rsedge.synthetic.pen import Colour, shaded
-from rsedge.synthetic.things import AIRPLANE, CAR_LENGTH, STORAGE_TANK, VEHICLE, Thing
+from rsedge.synthetic.things import AIRPLANE, CAR_LENGTH, STORAGE_TANK, VEHICLE, SceneObject
 
 ROAD_WIDTH = 8.0  # metres, like every length here
 KERB = 1.5
@@ -56,7 +56,7 @@ class Town:
     roads_x: list[float]  # the middles of the roads that run along y
     roads_y: list[float]
     blocks: list[Block]
-    things: list[Thing]  # one in every place; none touches another
+    things: list[SceneObject]  # one in every place; none touches another
 
 
 def plan_town(rng: np.random.Generator, width: float, height: float, classes: Collection[int]) -> Town:
@@ -81,18 +81,18 @@ def _roads(rng: np.random.Generator, extent: float) -> list[float]:
     return roads
 
 
-def _car(rng: np.random.Generator, x: float, y: float, heading: float, speed: float = 0.0) -> Thing:
+def _car(rng: np.random.Generator, x: float, y: float, heading: float, speed: float = 0.0) -> SceneObject:
     paint = shaded(_PAINTS[rng.integers(len(_PAINTS))], rng.uniform(0.88, 1.06))
-    return Thing(VEHICLE, x, y, heading, CAR_LENGTH * rng.uniform(0.88, 1.08), paint, rng.random(), speed)
+    return SceneObject(VEHICLE, x, y, heading, CAR_LENGTH * rng.uniform(0.88, 1.08), paint, rng.random(), speed)
 
 
-def _parked_cars(rng: np.random.Generator, block: Block) -> Iterator[Thing]:
+def _parked_cars(rng: np.random.Generator, block: Block) -> Iterator[SceneObject]:
     for y, x in product(block.bay_rows(), block.bay_columns()):
         heading = math.copysign(math.pi / 2, rng.random() - 0.5) + rng.uniform(-0.04, 0.04)
         yield _car(rng, x + rng.uniform(-0.15, 0.15), y + rng.uniform(-0.2, 0.2), heading)
 
 
-def _traffic(rng: np.random.Generator, roads_y: list[float], width: float) -> Iterator[Thing]:
+def _traffic(rng: np.random.Generator, roads_y: list[float], width: float) -> Iterator[SceneObject]:
     """Traffic keeps to the roads along x, and each lane to one speed, so that no two cars ever meet."""
     for y, direction in product(roads_y, (1, -1)):
         x, speed = rng.uniform(0, 20), rng.uniform(4, 9)
@@ -101,15 +101,17 @@ def _traffic(rng: np.random.Generator, roads_y: list[float], width: float) -> It
             x += 7 + rng.exponential(22)
 
 
-def _tanks(rng: np.random.Generator, block: Block) -> Iterator[Thing]:
+def _tanks(rng: np.random.Generator, block: Block) -> Iterator[SceneObject]:
     side, style, heading = rng.uniform(8, 17), rng.random(), rng.uniform(0, 2 * math.pi)
     for x, y in block.plots(side):
         paint = shaded((226, 230, 232), rng.uniform(0.8, 1.05))
-        yield Thing(STORAGE_TANK, x, y, heading, side * rng.uniform(0.72, 0.84), paint, style)
+        yield SceneObject(STORAGE_TANK, x, y, heading, side * rng.uniform(0.72, 0.84), paint, style)
 
 
-def _airplanes(rng: np.random.Generator, block: Block) -> Iterator[Thing]:
+def _airplanes(rng: np.random.Generator, block: Block) -> Iterator[SceneObject]:
     side, heading = rng.uniform(15, 24), rng.uniform(0, 2 * math.pi)
     for x, y in block.plots(side):
         paint = shaded((244, 243, 240), rng.uniform(0.92, 1.04))
-        yield Thing(AIRPLANE, x, y, heading + rng.normal(0, 0.15), side * rng.uniform(0.75, 0.88), paint, rng.random())
+        yield SceneObject(
+            AIRPLANE, x, y, heading + rng.normal(0, 0.15), side * rng.uniform(0.75, 0.88), paint, rng.random()
+        )

@@ -9,15 +9,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.boxes import areas
 from rsedge.errors import InputError
-from rsedge.pixels import Image
+from rsedge.structures.boxes import areas
+from rsedge.structures.pixels import Image
 from rsedge.synthetic.ground import paint_ground
 from rsedge.synthetic.pen import Pen, Transform, moved, placement, rectangle
-from rsedge.synthetic.things import CAR_LENGTH, Thing
+from rsedge.synthetic.things import CAR_LENGTH, SceneObject
 from rsedge.synthetic.town import plan_town
 
-_SMALLEST_CAR_PX = 4.0
+_MIN_CAR_PX = 4.0
 _PLANS_PER_SCALE = 4
 _MOMENTS_CHECKED = 24
 _SHADOW_LIGHT = 130  # of 255
@@ -30,7 +30,7 @@ class Shot(NamedTuple):
     view: Transform  # from the pixels of a map, in which the flight is laid out, to those of the picture
 
 
-class Picture(NamedTuple):
+class Rendering(NamedTuple):
     image: Image
     boxes: NDArray[np.float32]  # xyxy, clipped, of the objects that are at least half in view
     class_ids: NDArray[np.int32]
@@ -43,10 +43,10 @@ class World:
     ground: Image
     origin: Transform  # from the ground's pixels to the map's
     pixels_per_metre: float
-    things: list[Thing]
+    things: list[SceneObject]
     shadow: tuple[float, float]
 
-    def picture(self, shot: Shot) -> Picture:
+    def picture(self, shot: Shot) -> Rendering:
         from_ground = shot.view @ self.origin
         between_centres = placement(-0.5, -0.5) @ from_ground @ placement(0.5, 0.5)
         image = np.asarray(cv2.warpAffine(self.ground, between_centres[:2], self.hw[::-1]), np.uint8)
@@ -57,11 +57,11 @@ class World:
         self._draw([self.things[i] for i in np.flatnonzero(in_view)], shot.time, Pen(image, view))
         ids = np.flatnonzero(in_view >= 0.5)
         class_ids = np.array([self.things[i].class_id for i in ids], np.int32)
-        return Picture(
+        return Rendering(
             np.asarray(cv2.GaussianBlur(image, (3, 3), 0.55)), clipped[ids].astype(np.float32), class_ids, ids
         )
 
-    def _draw(self, things: list[Thing], time: float, pen: Pen) -> None:
+    def _draw(self, things: list[SceneObject], time: float, pen: Pen) -> None:
         light = Pen(np.full_like(pen.image, 255), pen.transform)
         for thing in things:
             height = thing.kind.height * thing.length
@@ -87,7 +87,7 @@ def make_world(
     width, height = np.ceil(corners.max(axis=0) - (left, top)).astype(int) + 2
     origin = placement(left, top)
     checked = shots[:: max(1, len(shots) // _MOMENTS_CHECKED)]
-    while car_px >= _SMALLEST_CAR_PX:
+    while car_px >= _MIN_CAR_PX:
         scale = car_px / CAR_LENGTH
         for _ in range(_PLANS_PER_SCALE):
             town = plan_town(rng, width / scale, height / scale, classes)
@@ -104,7 +104,9 @@ def make_world(
     )
 
 
-def _wholly_seen(things: list[Thing], shots: Sequence[Shot], to_map: Transform, hw: tuple[int, int]) -> list[Thing]:
+def _wholly_seen(
+    things: list[SceneObject], shots: Sequence[Shot], to_map: Transform, hw: tuple[int, int]
+) -> list[SceneObject]:
     seen = np.zeros(len(things), np.bool_)
     for shot in shots:
         boxes = _boxes(things, shot.time, shot.view @ to_map)
@@ -112,7 +114,7 @@ def _wholly_seen(things: list[Thing], shots: Sequence[Shot], to_map: Transform, 
     return [things[i] for i in np.flatnonzero(seen)]
 
 
-def _boxes(things: list[Thing], time: float, view: Transform) -> NDArray[np.float64]:
+def _boxes(things: list[SceneObject], time: float, view: Transform) -> NDArray[np.float64]:
     boxes = np.empty((len(things), 4))
     for class_id in {thing.class_id for thing in things}:
         members = [i for i, thing in enumerate(things) if thing.class_id == class_id]

@@ -9,8 +9,8 @@ import yaml
 from numpy.typing import NDArray
 
 from rsedge.datasets.line_formats import NWPU_CLASSES
-from rsedge.files import atomic_path, write_atomically
 from rsedge.synthetic.scenes import FlyOver, render_scene
+from rsedge.util.files import atomic_path, write_atomically
 
 
 def write_dataset(

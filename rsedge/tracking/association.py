@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.boxes import one_to_one, overlaps
-from rsedge.detections import Detections
+from rsedge.structures.boxes import greedy_match, overlaps
+from rsedge.structures.detections import Detections
 from rsedge.tracking.tracks import Tracks
 
 CONFIDENT = 0.5
@@ -35,7 +35,7 @@ def associate(
     # A close fit outranks the stages, or a confident neighbour would take the track of a weakly seen object.
     order = np.lexsort((_OTHER_CLASS_COST * other_class - iou, stage, iou < 0.5))
     order = order[iou[order] >= _MIN_IOU]
-    taken = order[one_to_one(which[order], near[order])]
+    taken = order[greedy_match(which[order], near[order])]
     rows[which[taken]] = near[taken]
 
     # Soft NMS leaves second boxes on an object, with lowered scores. They lie on a track that has been served.
@@ -51,7 +51,7 @@ def associate(
         roaming = ~served & (tracks.are_driving() | young)
         which, near = _search_wider(found, np.flatnonzero(spare), tracks, np.flatnonzero(roaming), expected, now)
         rows[which] = near
-    return rows, _without_twins(found, spare & (rows < 0))
+    return rows, _without_duplicates(found, spare & (rows < 0))
 
 
 def _search_wider(
@@ -73,7 +73,7 @@ def _search_wider(
         found.class_ids[which] == tracks.class_ids[near]
     )
     order = np.flatnonzero(possible)[np.argsort(distance[possible])]
-    taken = order[one_to_one(which[order], near[order])]
+    taken = order[greedy_match(which[order], near[order])]
     return which[taken], near[taken]
 
 
@@ -82,7 +82,7 @@ def _widened(boxes: NDArray[Any]) -> NDArray[Any]:
     return boxes + margin * (-1, -1, 1, 1)
 
 
-def _without_twins(found: Detections, new: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _without_duplicates(found: Detections, new: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Of two boxes on one new object, only the better starts a track."""
     if len(which := np.flatnonzero(new)) > 1:
         better, worse, _ = overlaps(found.boxes[which], found.boxes[which], _DUPLICATE_IOU)

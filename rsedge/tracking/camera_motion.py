@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.frames import Frame
-from rsedge.pixels import Yuv420
+from rsedge.imaging.frames import Frame
+from rsedge.structures.pixels import Yuv420
 
 Grey: TypeAlias = NDArray[np.uint8]
 Homography: TypeAlias = NDArray[np.floating[Any]]
@@ -18,7 +18,7 @@ _CORNER_SPACING = 13
 _FLOW_TOLERANCE = 0.6
 _FEATURE_TOLERANCE = 2.0
 _NOISE = 0.12
-_FEWEST_POINTS = 12
+_MIN_POINTS = 12
 _TRUSTED_SHARE = 0.5  # of the corners agreeing; rows of parked cars make a wrong shift plausible to a smaller share
 _RENEW_BELOW_SHARE = 0.85
 _UNRELATED_LEVELS = 10  # mean difference between the thumbnails of two pictures of different places
@@ -43,7 +43,7 @@ class CameraMotion:
         self._key = _KeyFrame(self._last)
 
     def step(self, frame: Frame, seconds: float) -> Homography | None:
-        """From the last frame's pixels to this one's. None if this shows another place, and then it is passed over.
+        """From the last frame's pixels to this one's. None if this shows another place, and then it is skipped.
 
         Where there is nothing to hold on to, as over calm water, the camera is taken to stand still.
         """
@@ -75,7 +75,7 @@ class _KeyFrame:
         self.corners = np.empty((0, 1, 2), np.float32) if corners is None else corners
 
     def follow(self, grey: Grey, expected: Homography) -> _Fit | None:
-        if len(self.corners) < _FEWEST_POINTS:
+        if len(self.corners) < _MIN_POINTS:
             return None
         arrived, followed, _ = cv2.calcOpticalFlowPyrLK(
             self.grey,
@@ -110,19 +110,19 @@ def _match_features(before: Grey, after: Grey) -> _Fit | None:
     (points_before, looks_before), (points_after, looks_after) = (
         orb.detectAndCompute(x, None) for x in (before, after)
     )
-    if min(len(points_before), len(points_after)) < _FEWEST_POINTS:
+    if min(len(points_before), len(points_after)) < _MIN_POINTS:
         return None
     nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(looks_before, looks_after, k=2)
     distinct = [best for best, second in nearest if best.distance < 0.85 * second.distance]
     start = np.array([points_before[match.queryIdx].pt for match in distinct], np.float32)
     end = np.array([points_after[match.trainIdx].pt for match in distinct], np.float32)
     fit = _fit(start, end, _FEATURE_TOLERANCE)
-    return fit if fit and fit.agreeing >= max(1.5 * _FEWEST_POINTS, len(distinct) / 4) else None
+    return fit if fit and fit.agreeing >= max(1.5 * _MIN_POINTS, len(distinct) / 4) else None
 
 
 def _fit(start: NDArray[Any], end: NDArray[Any], tolerance: float) -> _Fit | None:
     """A turn, scale and shift, which is steadier, or a homography where that explains much more: oblique views."""
-    if len(start) < _FEWEST_POINTS:
+    if len(start) < _MIN_POINTS:
         return None
     similarity, agree = cv2.estimateAffinePartial2D(
         start, end, ransacReprojThreshold=tolerance, maxIters=300, refineIters=3
@@ -135,7 +135,7 @@ def _fit(start: NDArray[Any], end: NDArray[Any], tolerance: float) -> _Fit | Non
         if homography is not None and _typical_error(np.asarray(homography), start, end) < 0.7 * error:
             fit = _Fit(np.asarray(homography), int(agree.sum()))
     plausible = 0.25 < np.linalg.det(fit.homography) < 4 and np.abs(fit.homography[2, :2]).max() < 0.25 / _SIDE
-    return fit if plausible and fit.agreeing >= _FEWEST_POINTS else None
+    return fit if plausible and fit.agreeing >= _MIN_POINTS else None
 
 
 def _typical_error(homography: Homography, start: NDArray[Any], end: NDArray[Any]) -> float:

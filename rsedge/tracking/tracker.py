@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.detections import Detections
-from rsedge.frames import Frame
+from rsedge.imaging.frames import Frame
+from rsedge.structures.detections import Detections
 from rsedge.tracking.association import associate
 from rsedge.tracking.camera_motion import CameraMotion
 from rsedge.tracking.tracks import Tracks
@@ -19,8 +19,8 @@ _GLITCH_FRAMES = 10  # of another picture, after which it is a cut
 # A sighting adds its score to a track's evidence, and a miss takes some away.
 _EVIDENCE_TO_CONFIRM = 2.0
 _MISS_COST = 0.3
-_MOST_PACE = 3  # a frame counts for at most so many at 30 a second
-_MOST_GAIN = 1.5  # one sighting is never enough
+_MAX_PACE = 3  # a frame counts for at most so many at 30 a second
+_MAX_GAIN = 1.5  # one sighting is never enough
 
 
 class Tracker:
@@ -55,8 +55,8 @@ class Tracker:
         rows = self._assign(frame, detections)
         tracked, tracks = np.flatnonzero(rows >= 0), self._tracks
         # A slow source has few frames to confirm an object by, and a photograph has no second one.
-        pace = float(np.clip(seconds / _FRAME_S, 1, _MOST_PACE))
-        gain = _EVIDENCE_TO_CONFIRM if frame.still else np.minimum(detections.scores[tracked] * pace, _MOST_GAIN)
+        pace = float(np.clip(seconds / _FRAME_S, 1, _MAX_PACE))
+        gain = _EVIDENCE_TO_CONFIRM if frame.still else np.minimum(detections.scores[tracked] * pace, _MAX_GAIN)
         self._confirm(rows[tracked], gain, _MISS_COST * pace)
 
         track_ids, class_ids = np.full(len(detections), -1, np.int64), detections.class_ids.copy()

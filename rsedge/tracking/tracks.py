@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.detections import Detections
+from rsedge.structures.detections import Detections
 
 # A track keeps three running means of its centre, over so many seconds. The first is its position, the gap to the
 # second gives its velocity, and the gap to the third tells driving from the jitter of a parked car's box.
@@ -17,7 +17,7 @@ _JITTER = 0.12  # distances are in lengths of the object
 _TRAVEL = 0.6
 _SIZE_GAIN = 0.5
 _EDGE_PX = 2.0
-_MOST_VOTES = 10.0  # so that a class can still be overturned after a long time
+_MAX_VOTES = 10.0  # so that a class can still be overturned after a long time
 
 
 @dataclass(eq=False)
@@ -91,7 +91,7 @@ class Tracks:
         self.sizes[rows] += _SIZE_GAIN * (np.maximum(high - low, 1) - self.sizes[rows])
         votes = self.votes[rows] + np.where(found.class_ids == self.class_ids[rows], found.scores, -found.scores)
         self.class_ids[rows] = np.where(votes < 0, found.class_ids, self.class_ids[rows])
-        self.votes[rows] = np.minimum(np.abs(votes), _MOST_VOTES)
+        self.votes[rows] = np.minimum(np.abs(votes), _MAX_VOTES)
         self.misses += 1
         self.misses[rows] = 0
 

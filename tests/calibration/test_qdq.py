@@ -4,7 +4,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 from rsedge_calibration import measure_ranges, quantisable_layers, quantise, rank_layers, to_fp16, to_fp32
-from rsedge_calibration.graphs import writers_of
+from rsedge_calibration.graphs import producers_of
 from rsedge_calibration.session import open_session
 from tests.export import spots
 
@@ -29,7 +29,7 @@ def constants(model):
 
 def input_scales(model, output):
     """For each input of the node that writes `output`, the scale of the DQ that it comes from, or None."""
-    writers = writers_of(model.graph)
+    writers = producers_of(model.graph)
     sources = [writers.get(name) for name in writers[output].input]
     return [constants(model)[n.input[1]] if n and n.op_type == "DequantizeLinear" else None for n in sources]
 
@@ -154,6 +154,6 @@ def test_in_the_papers_networks_only_the_gates_stay_in_float(arch):
     onnx.checker.check_model(to_fp16(quantised), full_check=True)
     convolutions = {node.name for node in graph.graph.node if node.op_type == "Conv"}
     gates = {name for name in convolutions if name.endswith(("gate", "row_conv", "column_conv"))}
-    writers = writers_of(quantised.graph)
+    writers = producers_of(quantised.graph)
     in_int8 = {name for name in convolutions if writers[writers[name].input[0]].op_type == "DequantizeLinear"}
     assert gates and in_int8 == convolutions - gates

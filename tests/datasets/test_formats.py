@@ -231,7 +231,7 @@ def test_too_many_classes_are_refused(tmp_path):
 def test_a_file_of_nonsense_is_given_up_on(tmp_path):
     one_image(tmp_path, "YOLO", "what\n" * 10_000)
 
-    assert len(inspect_dataset(tmp_path).problems) <= labels.MOST_ERRORS_IN_A_FILE + 1
+    assert len(inspect_dataset(tmp_path).problems) <= labels.MAX_ERRORS_IN_A_FILE + 1
 
 
 FRAGMENTS = [

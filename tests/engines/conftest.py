@@ -1,3 +1,3 @@
-from tests.tensorrt_backend.devices import device, machine, own_cache, real_gpu, stand_in_gpu
+from tests.backends.devices import device, machine, own_cache, real_gpu, stand_in_gpu
 
 __all__ = ["device", "machine", "own_cache", "real_gpu", "stand_in_gpu"]

@@ -4,10 +4,11 @@ import time
 import pytest
 from filelock import FileLock
 
-from rsedge.engines import Profile, cache, manifest_path
+from rsedge.cuda.context import find_gpu
+from rsedge.engines import Profile, cache
 from rsedge.engines.cache import cache_path, cached_engine
-from rsedge.engines.gpu import find_gpu
-from tests.tensorrt_backend.spots import spot_model
+from rsedge.model.manifest import manifest_path
+from tests.backends.spots import spot_model
 
 PROFILE = Profile((96, 128))
 

@@ -6,14 +6,15 @@ import onnx
 import pytest
 
 from rsedge import Runtime
-from rsedge.engines import Profile, build_engine, load_engine, manifest_path, plugin
-from rsedge.engines.gpu import using
+from rsedge.cuda.context import current_context
+from rsedge.engines import Profile, build_engine, plugin
 from rsedge.engines.library import import_tensorrt, logger
 from rsedge.errors import DeviceError, InputError
 from rsedge.model import Model, load_model
-from rsedge.suppression import Suppression
+from rsedge.model.manifest import load_engine, manifest_path
+from rsedge.structures.suppression import Suppression
+from tests.backends.spots import spot_model
 from tests.export.spots import write_model
-from tests.tensorrt_backend.spots import spot_model
 
 PROFILE = Profile((96, 128))
 
@@ -31,7 +32,7 @@ def path(machine, tmp_path):
 def test_tensorrt_alone_loads_the_engine_file(device, tmp_path):
     path = build_engine(spot_model(), tmp_path / "m.engine", PROFILE).path
 
-    with using(device):
+    with current_context(device):
         assert import_tensorrt().Runtime(logger()).deserialize_cuda_engine(path.read_bytes()) is not None
 
 

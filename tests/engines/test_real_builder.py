@@ -9,12 +9,13 @@ import numpy as np
 import onnx
 import pytest
 
-from rsedge.engines import Profile, build_engine, library, load_engine
+from rsedge.engines import Profile, build_engine, library
 from rsedge.errors import InputError
 from rsedge.model import Model, ModelInfo, describe
+from rsedge.model.manifest import load_engine
 from rsedge_calibration import measure_ranges, quantise, to_fp16
 from rsedge_train.architectures import ARCHITECTURES
-from tests.tensorrt_backend.spots import spot_model
+from tests.backends.spots import spot_model
 
 
 @pytest.fixture(params=["TensorRT-RTX", pytest.param("installed", marks=pytest.mark.gpu)])

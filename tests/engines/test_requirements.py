@@ -10,7 +10,7 @@ from rsedge import Runtime
 from rsedge.cli import main
 from rsedge.engines import Profile, build_engine, library, requirements, why_no_gpu
 from rsedge.errors import DeviceError
-from tests.tensorrt_backend.spots import spot_model
+from tests.backends.spots import spot_model
 
 
 def info(*arguments):
@@ -41,7 +41,7 @@ def test_an_older_tensorrt_is_refused(machine, version):
 
 
 @pytest.mark.parametrize(
-    ("part", "remove", "cure"),
+    ("part", "remove", "fix"),
     [
         ("GPU", lambda machine, patch: patch.setattr(machine, "capability", (6, 1)), "needs sm_75"),
         ("GPU", lambda machine, patch: patch.setattr(machine, "gpu_count", 0), "There is no GPU 0"),
@@ -50,12 +50,12 @@ def test_an_older_tensorrt_is_refused(machine, version):
         ("CUDA kernels", lambda machine, patch: patch.setattr(requirements, "find_library", lambda name: None), "nvcc"),
     ],
 )
-def test_each_missing_part_has_its_cure(machine, monkeypatch, model_path, part, remove, cure):
+def test_each_missing_part_has_its_fix(machine, monkeypatch, model_path, part, remove, fix):
     remove(machine, monkeypatch)
 
     parts = {each["name"]: each for each in json.loads(info("--model", model_path, "--json"))["machine"]}
 
-    assert cure in why_no_gpu()
+    assert fix in why_no_gpu()
     assert parts[part] == {"name": part, "ok": False, "detail": why_no_gpu()}
     assert parts["Default device"]["detail"] == "cpu"
 

@@ -6,7 +6,7 @@ import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
 from rsedge.datasets import Sample
-from rsedge.detections import Detections
+from rsedge.structures.detections import Detections
 
 NAMES = ("car", "boat", "plane")
 

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from rsedge.cli import main
+from tests.backends.spots import CELL, spot_model
 from tests.datasets.writers import put
-from tests.tensorrt_backend.spots import CELL, spot_model
 
 BGR = {"red": (0, 0, 220), "blue": (220, 0, 0), "green": (0, 220, 0)}
 

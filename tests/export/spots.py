@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import onnx
 
-from rsedge.letterbox import to_tensor
+from rsedge.imaging.letterbox import to_tensor
 from rsedge.model import ModelInfo, save_model
 from rsedge_calibration import measure_ranges
 

@@ -5,11 +5,12 @@ import pytest
 
 import rsedge
 import rsedge_calibration
-from rsedge.engines import Profile, load_engine
+from rsedge.engines import Profile
 from rsedge.export import AccuracyError, ExportOptions, export_model
+from rsedge.model.manifest import load_engine
 from rsedge_calibration.precision import to_fp16
+from tests.backends.devices import machine, own_cache, stand_in_gpu
 from tests.export import spots
-from tests.tensorrt_backend.devices import machine, own_cache, stand_in_gpu
 
 __all__ = ["machine", "own_cache", "stand_in_gpu"]
 pytestmark = pytest.mark.usefixtures("machine")

@@ -13,10 +13,11 @@ from click.testing import CliRunner
 import rsedge
 from rsedge.cli import main
 from rsedge.datasets import load_dataset
-from rsedge.export import ExportOptions, Verdict, int8_model, store_ranges
+from rsedge.export import ExportOptions, Verdict, store_ranges
 from rsedge.export.verdict import Run
 from rsedge.model import load_model, save_model
-from rsedge.onnx_file import shape_of
+from rsedge.model.onnx_file import shape_of
+from rsedge.model.precision import int8_model
 from rsedge_calibration import DEFAULT_METHOD
 from tests.export import spots
 

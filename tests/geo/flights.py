@@ -8,8 +8,8 @@ import pyproj
 from PIL.ExifTags import GPS, IFD, Base
 from scipy.spatial.transform import Rotation
 
-from rsedge.detections import Detections
-from rsedge.frames import Frame
+from rsedge.imaging.frames import Frame
+from rsedge.structures.detections import Detections
 
 WGS84 = pyproj.Geod(ellps="WGS84")
 HOVER = {"lat": -34.5, "lon": -58.25, "height": 80.0, "yaw": 110.0, "pitch": -45.0, "roll": 0.0}

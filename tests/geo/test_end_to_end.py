@@ -13,11 +13,11 @@ from click.testing import CliRunner
 import rsedge
 from rsedge.backends.devices import Backends
 from rsedge.cli import main
+from rsedge.imaging.images import read_image
 from rsedge.model import Model, ModelInfo
-from rsedge.sources.images import read_image
 from tests.geo.flights import HOVER, WGS84, expected_lat_lon, metres_between, write_photo, write_subtitles
-from tests.tiling.painted import BlobBackend, paint
-from tests.tiling.tiffs import write_tiff
+from tests.imaging.tiffs import write_tiff
+from tests.ops.painted import BlobBackend, paint
 
 MODEL = Model(Path("blobs.onnx"), ModelInfo(("blob",), imgsz=320, stride=32), b"")
 VIDEO_HW, FPS, SECONDS = (240, 320), 10, 4
@@ -28,8 +28,8 @@ PARKED = [(40 + 55 * index, 380 - 80 * index) for index in range(5)]  # on a str
 @pytest.fixture
 def backend(monkeypatch):
     blobs = BlobBackend()
-    monkeypatch.setattr("rsedge.runtime.default_model", lambda: MODEL)
-    monkeypatch.setattr("rsedge.runtime.open_backends", lambda *_: Backends(blobs, blobs))
+    monkeypatch.setattr("rsedge.runtime.runtime.default_model", lambda: MODEL)
+    monkeypatch.setattr("rsedge.runtime.runtime.open_backends", lambda *_: Backends(blobs, blobs))
     return blobs
 
 

@@ -6,7 +6,7 @@ from rsedge import Pose
 from rsedge.errors import InputError
 from rsedge.geo.locator import Locator
 from rsedge.geo.pose import Camera
-from rsedge.sources.raster import GeoTiff
+from rsedge.imaging.raster import GeoTiff
 from tests.geo.flights import (
     HOVER,
     centred_on,
@@ -17,7 +17,7 @@ from tests.geo.flights import (
     write_photo,
     write_subtitles,
 )
-from tests.tiling.tiffs import write_tiff
+from tests.imaging.tiffs import write_tiff
 
 HW, POINT = (300, 400), (310, 40)
 BLACK = np.zeros((*HW, 3), np.uint8)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rsedge.detections import Detections
-from rsedge.frames import Frame, Result
+from rsedge.imaging.frames import Frame, Result
+from rsedge.structures.detections import Detections
 
 NAMES = ("ship", "vehicle")
 

@@ -6,7 +6,7 @@ import pytest
 from rsedge.outputs import lettering
 from rsedge.outputs.drawing import annotated_frame, annotated_image, class_colour
 from rsedge.outputs.lettering import legible_name, text_mask
-from rsedge.pixels import Yuv420
+from rsedge.structures.pixels import Yuv420
 from tests.outputs.results import result_with
 from tests.sources.servers import program
 

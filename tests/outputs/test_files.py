@@ -7,7 +7,7 @@ import cv2
 import pytest
 
 from rsedge.errors import InputError, RsedgeError
-from rsedge.outputs.background import Background
+from rsedge.outputs.background import BackgroundWriter
 from rsedge.outputs.durable import DurableFile
 from rsedge.outputs.targets import plan_files
 from rsedge.outputs.video import VideoOutput
@@ -105,7 +105,7 @@ def test_a_full_disk_is_an_error_that_names_the_file(here, name):
     [output] = plan_files([name], open_source("clip.mp4"))
 
     with pytest.raises(RsedgeError, match=f"Cannot write {name}: No space left"):
-        write_all(Background(output, 2, lambda: None), (result_with(index=n) for n in range(100)))
+        write_all(BackgroundWriter(output, 2, lambda: None), (result_with(index=n) for n in range(100)))
 
 
 def test_writing_overlaps_the_caller_within_a_bound_and_loses_nothing():
@@ -122,7 +122,7 @@ def test_writing_overlaps_the_caller_within_a_bound_and_loses_nothing():
             self.written.append("closed")
 
     slow = Slow()
-    background = Background(slow, 2, lambda: None)
+    background = BackgroundWriter(slow, 2, lambda: None)
     for result in "first", 0, 1:
         background.write(result)
     third = threading.Thread(target=background.write, args=(2,))

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from rsedge import Runtime
-from rsedge.job import Job
+from rsedge.app.job import Job
+from rsedge.app.summary import Summary
 from rsedge.sources import open_source
-from rsedge.summary import Summary
 from tests.export import spots
+from tests.imaging.tiffs import write_tiff
 from tests.outputs.runs import FRAMES, IMAGE, OBJECTS, parsed, run
 from tests.sources.clips import read_video, write_video
-from tests.tiling.tiffs import write_tiff
 
 
 def objects_in(record):

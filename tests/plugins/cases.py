@@ -1,11 +1,11 @@
-"""Selections that every implementation must get right. They are small enough for the plain reference."""
+"""NMS cases that every implementation must get right. They are small enough for the plain reference."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from rsedge.layout import Layout, View, whole_layout
-from rsedge.suppression import Suppression
+from rsedge.structures.layout import Layout, View, whole_layout
+from rsedge.structures.suppression import Suppression
 from tests.plugins.scenes import chain, crowd, grid, pile, scene
 
 

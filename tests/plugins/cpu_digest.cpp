@@ -49,7 +49,7 @@ void letterbox() {
   print(rsedge_letterbox(&picture, &view, &canvas), pixels);
 }
 
-void selection() {
+void nms() {
   const int count = between(1, 1500), classes = between(1, 5), extent = between(10, 500);
   std::vector<float> boxes, scores(count * classes);
   for (int box = 0; box < count; ++box) {
@@ -73,5 +73,5 @@ void selection() {
 
 int main() {
   for (int i = 0; i < 1500; ++i) letterbox();
-  for (int i = 0; i < 100; ++i) selection();
+  for (int i = 0; i < 100; ++i) nms();
 }

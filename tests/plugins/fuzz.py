@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from rsedge.native import cuda, find_library
-from rsedge.native.structs import Predictions, ResultBlock, Rule
+from rsedge.native.structs import NmsInputs, NmsParams, ResultBlock
 
 ODD_FLOATS = np.array([np.nan, np.inf, -np.inf, 0, -0.0, -1, 1, 3e38, -3e38, 1e-45, 1e-20, 1e20], np.float32)
 ODD_INTS = np.array([0, -1, 1, 2**31 - 1, -(2**31), 2**24 + 1], np.int32)
@@ -35,7 +35,7 @@ def _views(rng, count):
     return np.hstack([windows, limits.view(np.int32)])
 
 
-def _random_selection(memory, rng):
+def _random_nms(memory, rng):
     shape = rng.integers([1, 1, 0, 1], [3, 3, 40, 20]).tolist()
     corners = rng.uniform(0, 30, (*shape[:3], 4)) + np.array([0, 0, 20, 20])
     arrays = [_spoil(rng, corners), _spoil(rng, rng.random(shape)), _spoil(rng, np.zeros(shape[:3]), np.int32)]
@@ -47,18 +47,18 @@ def _random_selection(memory, rng):
         shape[rng.integers(4)] = int(rng.choice([-1, 2**31 - 1, -(2**31)]))
     method, overlap = _spoil(rng, rng.integers([3, 2]), np.int32).tolist()
     rows = int(rng.choice([1, 7, 100, 100, 100, 100, 0, -1, 2**31 - 1], p=[0.16] * 6 + [0.02, 0.01, 0.01]))
-    rule = Rule(method, overlap, *_spoil(rng, [0.1, 0.3, 0.45]).tolist(), rows)
-    return Predictions(*addresses, *shape, *_spoil(rng, [60, 50], np.int32).tolist()), rule
+    rule = NmsParams(method, overlap, *_spoil(rng, [0.1, 0.3, 0.45]).tolist(), rows)
+    return NmsInputs(*addresses, *shape, *_spoil(rng, [60, 50], np.int32).tolist()), rule
 
 
-def selections(memory, seed, count):
+def nms_jobs(memory, seed, count):
     """The CPU and the kernel must give the same error or the same bytes. Returns each call's error, or None."""
     rng = np.random.default_rng(seed)
     on_cpu, on_gpu = _function("cpu", "rsedge_select"), _function("cuda", "rsedge_cuda_select")
     assert on_cpu(None, None, None) == on_gpu(None, None, None, None, c_size_t(0), None) is not None
     problems = []
     for _ in range(count):
-        predictions, rule = _random_selection(memory, rng)
+        predictions, rule = _random_nms(memory, rng)
         block = ResultBlock(int(np.clip(predictions.pictures, 0, 2)), int(np.clip(rule.max_detections, 0, 100)))
         first, second = memory.dirty(block.nbytes), memory.dirty(block.nbytes)
         size = cuda.workspace_bytes(
@@ -91,7 +91,7 @@ def letterboxes(memory, seed, count):
             "i420": [(height, width), (half_height, half_width), (half_height, half_width)],
         }[form]
         planes = tuple(memory.upload(rng.integers(256, size=size, dtype=np.uint8)) for size in sizes)
-        picture = cuda.Picture(form, (height, width), planes, tuple(pitch for _, pitch in sizes))
+        picture = cuda.ImageDescriptor(form, (height, width), planes, tuple(pitch for _, pitch in sizes))
         size = 2 * 3 * rows * columns * 4
         tensor, views = memory.dirty(size), _views(rng, 2)
         views[:, 4:6] //= 8  # or most targets would lie outside the tensor

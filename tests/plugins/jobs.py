@@ -8,19 +8,19 @@ import pytest
 
 from rsedge.errors import DeviceError
 from rsedge.native import cuda, find_library
-from rsedge.suppression import select
+from rsedge.ops.nms import apply_nms
 
 
 def emulate_device(memory, multiprocessors, threads_per_block):
     ctypes.CDLL(str(find_library("cuda"))).emulate_device(multiprocessors, threads_per_block)
 
 
-def select_on_cpu(memory, *arguments):
-    return select(*arguments)
+def nms_on_cpu(memory, *arguments):
+    return apply_nms(*arguments)
 
 
-class Selection:
-    """The buffers of one selection, from (P, V, N, 4) boxes and (P, V, N, C) scores."""
+class NmsJob:
+    """The buffers of one NMS, from (P, V, N, 4) boxes and (P, V, N, C) scores."""
 
     def __init__(self, memory, boxes, scores, layout, rule, class_ids=None):
         pictures, views, count, _ = scores.shape
@@ -28,7 +28,7 @@ class Selection:
         self._memory, self._results = memory, memory.dirty(self.block.nbytes)
         self.scores = memory.upload(scores)
         self.enqueue = partial(
-            cuda.select,
+            cuda.nms,
             memory.upload(boxes),
             self.scores,
             scores.shape,
@@ -50,20 +50,20 @@ class Selection:
 
 def select_block(memory, *arguments):
     """The bytes of the ResultBlock."""
-    selection = Selection(memory, *arguments)
-    selection.enqueue()
-    return selection.download()
+    nms_job = NmsJob(memory, *arguments)
+    nms_job.enqueue()
+    return nms_job.download()
 
 
 def replay(memory, boxes, scores_in_turn, layout, rule):
     """Capture once, then launch the graph on each array of scores."""
-    selection = Selection(memory, boxes, scores_in_turn[0], layout, rule)
-    graph = cuda.Graph(memory.stream, selection.enqueue)
+    nms_job = NmsJob(memory, boxes, scores_in_turn[0], layout, rule)
+    graph = cuda.Graph(memory.stream, nms_job.enqueue)
     results = []
     for scores in scores_in_turn:
-        memory.write(selection.scores, scores)
+        memory.write(nms_job.scores, scores)
         graph.launch(memory.stream)
-        results.append(selection.read())
+        results.append(nms_job.read())
     graph.close()
     graph.close()
     with pytest.raises(DeviceError, match="destroyed"):
@@ -90,7 +90,7 @@ def upload_picture(memory, picture, nv12=False):
         planes = [picture.y, np.dstack([picture.u, picture.v])] if nv12 else [picture.y, picture.u, picture.v]
     padded = [np.pad(plane.reshape(len(plane), -1), ((0, 0), (0, 5))) for plane in planes]
     addresses = tuple(memory.upload(rows.ravel()[:-5]) for rows in padded)
-    return cuda.Picture(form, hw, addresses, tuple(rows.shape[1] for rows in padded), *colour)
+    return cuda.ImageDescriptor(form, hw, addresses, tuple(rows.shape[1] for rows in padded), *colour)
 
 
 def letterbox(memory, pictures, layout, nv12=False, half=False):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rsedge.detections import Detections
+from rsedge.structures.detections import Detections
 
 
 def plain_iou(a, b):
@@ -47,7 +47,7 @@ def plain_nms(boxes, scores, class_ids, rule):
     return kept
 
 
-def plain_select(boxes, scores, layout, rule):
+def plain_apply_nms(boxes, scores, layout, rule):
     """One picture's detections from (V, N, 4) boxes and (V, N, C) scores."""
     height, width = layout.source_hw
     candidates = []

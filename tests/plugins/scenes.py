@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsedge.pixels import Yuv420
+from rsedge.structures.pixels import Yuv420
 
 
 class Scene(NamedTuple):

@@ -6,7 +6,7 @@ double precision may rightly differ. Ties have cases of their own.
 
 from hypothesis import strategies as st
 
-from rsedge.suppression import Suppression
+from rsedge.structures.suppression import Suppression
 from tests.plugins.scenes import crowd
 
 rules = st.builds(

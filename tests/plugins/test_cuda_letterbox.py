@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from rsedge.layout import Layout, View, whole_layout
-from rsedge.letterbox import letterbox, to_tensor
-from rsedge.tiling import tiled_layout
+from rsedge.imaging.letterbox import letterbox, to_tensor
+from rsedge.ops.tiling import tiled_layout
+from rsedge.structures.layout import Layout, View, whole_layout
 from tests.plugins import jobs
 from tests.plugins.scenes import noise
 

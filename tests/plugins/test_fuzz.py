@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from rsedge.suppression import select
+from rsedge.ops.nms import apply_nms
 from tests.plugins import fuzz, jobs
 from tests.plugins.cases import assert_identical, unscaled
 from tests.plugins.scenes import chain, crowd, pile
 
 
-def test_selection_gives_an_error_or_the_same_bytes_on_both(asan):
-    problems = asan.run(fuzz.selections, seed=0, count=120)
+def test_nms_gives_an_error_or_the_same_bytes_on_both(asan):
+    problems = asan.run(fuzz.nms_jobs, seed=0, count=120)
 
     assert problems.count(None) > 50
     assert len(set(problems)) > 6
@@ -26,4 +26,4 @@ def test_the_letterbox_stays_inside_its_buffers(asan):
 def test_an_unoptimised_cpu_build_gives_the_same_bits(asan, candidates):
     case = unscaled(candidates, min_score=0.001, max_detections=5000)
 
-    assert_identical(asan.run(jobs.select_on_cpu, *case), select(*case))
+    assert_identical(asan.run(jobs.nms_on_cpu, *case), apply_nms(*case))

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from rsedge.native.structs import pack_rule
-from rsedge.suppression import Suppression
+from rsedge.native.structs import pack_nms_params
+from rsedge.structures.suppression import Suppression
 from tests.plugins.devices import sanitized
 from tests.plugins.programs import PLUGINS, configure, run_compiler, run_program
 
@@ -40,7 +40,7 @@ def library(headers, orin_build):
 
 def test_from_creation_to_enqueue(asan, headers, tmp_path):
     sources = HERE / "plugin_host.cpp", PLUGINS / "tensorrt" / "soft_nms_plugin.cpp"
-    kernel = asan.folder / "select.o", asan.folder / "runtime.o"
+    kernel = asan.folder / "nms.o", asan.folder / "runtime.o"
     run_compiler(*sanitized("asan"), "-O0", "-isystem", headers, *sources, *kernel, "-o", tmp_path / "host")
 
     assert "RsedgeSoftNMS: the inputs must be boxes [B, N, 4]" in run_program(tmp_path / "host")
@@ -57,7 +57,7 @@ def test_a_real_runtime_loads_and_creates_it(library, runtime, tmp_path):
     environment = os.environ | {"PYTHONPATH": str(runtime)}
     said = run_program(sys.executable, HERE / "lean_runtime.py", library, tmp_path / "seen.json", env=environment)
 
-    seen, default = json.loads((tmp_path / "seen.json").read_text()), pack_rule(Suppression())
+    seen, default = json.loads((tmp_path / "seen.json").read_text()), pack_nms_params(Suppression())
     assert seen["plugin"] == ["RsedgeSoftNMS", "1", "", 4]
     assert seen["defaults"] == {
         "score_threshold": default.min_score,

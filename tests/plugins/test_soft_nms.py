@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import rsedge
 from rsedge.errors import InputError
-from rsedge.suppression import Suppression
+from rsedge.structures.suppression import Suppression
 from tests.plugins.reference import plain_nms
 from tests.plugins.scenes import chain, crowd, grid, pile, scene
 from tests.plugins.strategies import crowds, rules

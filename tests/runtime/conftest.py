@@ -2,7 +2,7 @@ import pytest
 
 from rsedge import Runtime
 from rsedge.synthetic import render_scene
-from tests.tensorrt_backend.spots import spot_model
+from tests.backends.spots import spot_model
 
 
 @pytest.fixture(scope="package")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rsedge.boxes import iou
+from rsedge.structures.boxes import iou
 
 
 def assert_identical(found, expected):

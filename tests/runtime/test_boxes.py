@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rsedge import Runtime
-from rsedge.boxes import iou
+from rsedge.structures.boxes import iou
+from tests.backends.spots import spot_model
+from tests.ops.painted import BlobBackend, paint
 from tests.runtime.results import assert_identical, share_matched
 from tests.sources.clips import write_video
-from tests.tensorrt_backend.spots import spot_model
-from tests.tiling.painted import BlobBackend, paint
 
 
 @settings(max_examples=40)

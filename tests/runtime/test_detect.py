@@ -11,12 +11,12 @@ import PIL.Image
 import pytest
 
 from rsedge import RsedgeError, Runtime
-from rsedge.arrays import as_pixels
 from rsedge.backends import devices
 from rsedge.errors import DeviceError, InputError
+from rsedge.imaging.arrays import as_pixels
 from rsedge.model import BUNDLED_MODEL
+from tests.backends.spots import spot_model, spotted
 from tests.runtime.results import assert_identical
-from tests.tensorrt_backend.spots import spot_model, spotted
 
 PICTURE = spotted(0, (144, 256))
 

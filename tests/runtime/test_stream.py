@@ -13,12 +13,12 @@ import pytest
 
 from rsedge import RsedgeError, Runtime
 from rsedge.errors import InputError
-from rsedge.frames import Frame
-from rsedge.overlap import map_overlapped
+from rsedge.imaging.frames import Frame
 from rsedge.sources import Source
+from rsedge.util.prefetch import prefetch_map
+from tests.backends.spots import spot_model, spotted
 from tests.runtime.results import assert_identical
 from tests.sources.clips import stamp_of, write_numbered
-from tests.tensorrt_backend.spots import spot_model, spotted
 
 PATIENCE_S = 30
 
@@ -57,7 +57,7 @@ def test_work_that_ends_out_of_order_is_given_in_order():
         second_done.set()
         return number
 
-    assert list(map_overlapped(work, range(50), 3)) == list(range(50))
+    assert list(prefetch_map(work, range(50), 3)) == list(range(50))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the policy")
@@ -65,7 +65,7 @@ def test_only_its_own_threads_are_scheduled_as_batch_work():
     before = os.sched_getscheduler(0)
     reading = (os.sched_getscheduler(0) for _ in range(3))
 
-    policies = set(map_overlapped(lambda read_under: (read_under, os.sched_getscheduler(0)), reading, 2))
+    policies = set(prefetch_map(lambda read_under: (read_under, os.sched_getscheduler(0)), reading, 2))
 
     assert policies == {(os.SCHED_BATCH if before == os.SCHED_OTHER else before,) * 2}
     assert os.sched_getscheduler(0) == before
@@ -81,7 +81,7 @@ def test_reading_goes_on_while_the_consumer_holds_a_result_but_only_a_little():
                 enough.set()
             yield number
 
-    results = map_overlapped(str, items(), 2)
+    results = prefetch_map(str, items(), 2)
     next(results)
 
     assert enough.wait(PATIENCE_S)
@@ -96,7 +96,7 @@ def test_an_error_comes_after_the_results_before_it(fails):
             raise InputError("five")
         return number
 
-    results = map_overlapped(*((int, map(check, range(9))) if fails == "reading" else (check, range(9))), 3)
+    results = prefetch_map(*((int, map(check, range(9))) if fails == "reading" else (check, range(9))), 3)
 
     assert list(itertools.islice(results, 5)) == [0, 1, 2, 3, 4]
     with pytest.raises(InputError, match="five"):

@@ -9,12 +9,12 @@ from rsedge.errors import InputError
 from rsedge.sources.clock import StreamClock
 from rsedge.sources.live import LiveSource
 from rsedge.sources.receiving import Backlog
-from rsedge.sources.source import Picture
+from rsedge.sources.source import DecodedFrame
 from tests.sources.servers import wait_until
 
 
 def picture(number):
-    return Picture(None, np.full((2, 2, 3), number, np.uint8))
+    return DecodedFrame(None, np.full((2, 2, 3), number, np.uint8))
 
 
 def test_a_busy_consumer_gets_the_newest_frame_and_the_rest_are_counted():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from rsedge.errors import InputError
-from rsedge.pixels import Yuv420
 from rsedge.sources import decoding, open_source
+from rsedge.structures.pixels import Yuv420
 from tests.sources.clips import add_video, encode, stamp_of, stamped, write_numbered, write_video
 from tests.sources.servers import klv_packet
 

@@ -5,9 +5,9 @@ import cv2
 import numpy as np
 import pytest
 
-from rsedge.boxes import overlaps
 from rsedge.datasets import NWPU_CLASSES, load_dataset
 from rsedge.errors import InputError
+from rsedge.structures.boxes import overlaps
 from rsedge.synthetic import AIRPLANE, STORAGE_TANK, VEHICLE, FlyOver, render_scene, write_clip, write_dataset
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rsedge.detections import Detections
-from rsedge.frames import Frame
-from rsedge.pixels import size_of
+from rsedge.imaging.frames import Frame
+from rsedge.structures.detections import Detections
+from rsedge.structures.pixels import size_of
 from rsedge.synthetic import VEHICLE
 from rsedge.tracking import Tracker
 

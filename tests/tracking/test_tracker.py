@@ -6,16 +6,16 @@ import pytest
 
 from rsedge import Runtime
 from rsedge.backends.reference import ReferenceBackend
-from rsedge.detections import Detections
-from rsedge.frames import Frame
-from rsedge.pixels import Yuv420
+from rsedge.imaging.frames import Frame
+from rsedge.structures.detections import Detections
+from rsedge.structures.pixels import Yuv420
 from rsedge.synthetic import FlyOver, render_scene
 from rsedge.synthetic.pen import placement
-from rsedge.synthetic.world import Picture, Shot
+from rsedge.synthetic.world import Rendering, Shot
 from rsedge.tracking import Tracker
 from rsedge.tracking.tracker import MEMORY_FRAMES
+from tests.backends.spots import CELL, spot_model
 from tests.evaluation.cases import found
-from tests.tensorrt_backend.spots import CELL, spot_model
 from tests.tracking.flights import fly, frame_of
 
 HW = (360, 640)
@@ -80,7 +80,7 @@ def test_an_oblique_view(pictures):
         boxes = np.hstack([outlines.min(axis=1), outlines.max(axis=1)])
         shown = (outlines.mean(axis=1) > 0).all(axis=1) & (outlines.mean(axis=1) < HW[::-1]).all(axis=1)
         image = cv2.warpPerspective(picture.image, tilt, HW[::-1])
-        return Picture(image, boxes[shown], picture.class_ids[shown], picture.track_ids[shown])
+        return Rendering(image, boxes[shown], picture.class_ids[shown], picture.track_ids[shown])
 
     marks = fly((index, tilted(picture)) for index, picture in pictures)
 

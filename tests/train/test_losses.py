@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import rsedge
 from rsedge_train import build_model
-from rsedge_train.anchors import fit_anchors, misfit
+from rsedge_train.anchors import anchor_iou_loss, fit_anchors
 from rsedge_train.data.labels import Labels
 from rsedge_train.losses.boxes import BoxLoss, BoxPairs
 from rsedge_train.losses.detection import DetectionLoss
@@ -109,7 +109,7 @@ def test_differential_evolution_fits_anchors_better_than_kmeans():
     sizes = np.exp(np.random.default_rng(0).normal(3.3, 0.7, (500, 2))).astype(np.float32)
     by_de, by_kmeans = (fit_anchors(sizes, 3, method, 0).reshape(-1, 2) for method in ("de", "kmeans"))
 
-    assert misfit(sizes, by_de) < misfit(sizes, by_kmeans)
+    assert anchor_iou_loss(sizes, by_de) < anchor_iou_loss(sizes, by_kmeans)
     assert (np.diff(by_de.prod(axis=1)) > 0).all()
 
 

@@ -12,10 +12,10 @@ import pytest
 import torch
 
 from rsedge.datasets import load_dataset
-from rsedge.detections import Detections
 from rsedge.errors import DeviceError, InputError
 from rsedge.evaluation import score
 from rsedge.model import load_model
+from rsedge.structures.detections import Detections
 from rsedge_train.ablation import _results
 from rsedge_train.architectures import architecture
 from rsedge_train.checkpoints import load_checkpoint

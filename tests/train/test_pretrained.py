@@ -11,9 +11,9 @@ from rsedge.errors import InputError
 from rsedge.model import save_model
 from rsedge_train import build_model
 from rsedge_train.checkpoints import RunState, load_checkpoint
-from rsedge_train.deliver import describe_run
+from rsedge_train.export import describe_run
 from rsedge_train.onnx_graph import to_onnx
-from rsedge_train.pretrained import Pretrained, load_pretrained, settle_batch_norm, transfer
+from rsedge_train.pretrained import Pretrained, load_pretrained, recalibrate_batch_norm, transfer
 from rsedge_train.recipes import Recipe
 from tests.train.models import lively
 
@@ -27,7 +27,7 @@ def test_a_model_file_gives_back_a_network_that_computes_the_same_even_while_tra
     save_model(to_onnx(model), describe_run(RunState(Recipe(), "", NAMES), model), tmp_path / "m.ONNX")
 
     loaded = load_pretrained(tmp_path / "m.ONNX")
-    settle_batch_norm(loaded.model, images)
+    recalibrate_batch_norm(loaded.model, images)
 
     assert loaded.class_names == NAMES
     assert (loaded.model(images) - model(images)).abs().mean() < 0.005
@@ -55,7 +55,7 @@ def test_the_layers_that_a_file_lacks_start_as_they_would_from_scratch():
     model, images = build_model("yolo-hr-n", 3), torch.rand(4, 3, 128, 128)
 
     transfer(Pretrained(lively("yolov5n"), NAMES), model, NAMES, SIZES)
-    settle_batch_norm(model, images)
+    recalibrate_batch_norm(model, images)
 
     assert min(features.std((0, 2, 3)).mean() for features in model.train().body(images)) > 0.05
 

@@ -7,14 +7,14 @@ from PIL import Image
 
 from rsedge import Runtime
 from rsedge.datasets import load_dataset
-from rsedge.export.pictures import choose_pictures
-from rsedge.framing import Framing
-from rsedge.progress import silent
+from rsedge.export.calibration_set import choose_calibration_set
+from rsedge.ops.framing import Framing
+from rsedge.util.progress import no_progress
 from rsedge_train.data.labels import Labels
-from rsedge_train.data.scenes import Scene, load_scenes
+from rsedge_train.data.scenes import TrainingScene, load_scenes
 from rsedge_train.data.windows import WindowSampler
 from rsedge_train.recipes import Augmentation, Recipe
-from tests.tiling.tiffs import write_tiff
+from tests.imaging.tiffs import write_tiff
 
 CHANCES = [each.name for each in fields(Augmentation) if each.name != "scale"]
 PLAIN = Augmentation(scale=(1, 1), **dict.fromkeys(CHANCES, 0.0))
@@ -31,7 +31,7 @@ def sampler():
     for left, top, *_ in OBJECTS:
         image[((x - left - 20) / 20) ** 2 + ((y - top - 10) / 10) ** 2 <= 1] = (0, 0, 255)
     boxes = np.array(OBJECTS, np.float32)
-    return WindowSampler([Scene(image, Labels(boxes, np.zeros(len(boxes), np.int32), boxes[:0]), 1.0)])
+    return WindowSampler([TrainingScene(image, Labels(boxes, np.zeros(len(boxes), np.int32), boxes[:0]), 1.0)])
 
 
 def redness(image):
@@ -79,7 +79,7 @@ def scene_of(folder, picture, label, **save):
     picture.save(folder / "images" / "a.jpg", quality=95, **save)
     (folder / "labels" / "a.txt").write_text(label)
     (folder / "data.yaml").write_text("train: images\nval: images\nnames: [thing]")
-    return load_scenes(load_dataset(folder).split("all"), Recipe(imgsz=128), folder, silent)[0]
+    return load_scenes(load_dataset(folder).split("all"), Recipe(imgsz=128), folder, no_progress)[0]
 
 
 @pytest.mark.parametrize(("side", "seen_as"), [(300, 12.8), (1000, 100)])
@@ -116,10 +116,10 @@ def test_training_calibration_and_inference_see_the_same_pixels_of_a_16_bit_imag
     path = write_tiff(tmp_path / "a.tif", counts)
     (tmp_path / "a.txt").write_text("0 0.5 0.5 0.2 0.2")
 
-    [scene] = load_scenes(load_dataset(tmp_path).split("all"), Recipe(imgsz=64, bands=bands), tmp_path, silent)
+    [scene] = load_scenes(load_dataset(tmp_path).split("all"), Recipe(imgsz=64, bands=bands), tmp_path, no_progress)
     with Runtime(device="cpu", imgsz=64, bands=bands) as runtime:
         [result] = runtime.stream(path)
-        [calibrated_on] = choose_pictures([path], Framing(runtime.info, 64), bands, hold_out=False).calibration
+        [calibrated_on] = choose_calibration_set([path], Framing(runtime.info, 64), bands, hold_out=False).calibration
 
     assert np.array_equal(scene.image, result.image) and np.array_equal(calibrated_on, result.image)
     red = counts[..., bands[0] - 1 if bands else 0]

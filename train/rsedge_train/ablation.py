@@ -17,10 +17,10 @@ import torch
 
 from rsedge.datasets import load_dataset
 from rsedge.errors import InputError
-from rsedge.files import write_atomically
-from rsedge.progress import Report, silent
+from rsedge.util.files import write_atomically
+from rsedge.util.progress import ProgressFn, no_progress
 from rsedge_train.checkpoints import load_checkpoint
-from rsedge_train.deliver import describe_run
+from rsedge_train.export import describe_run
 from rsedge_train.machine import torch_device
 from rsedge_train.recipes import Recipe
 from rsedge_train.run_folder import BEST, LAST
@@ -96,7 +96,7 @@ def ablate(
     jobs: int = 1,
     device: str = "auto",
     workers: int | None = None,
-    report: Report = silent,
+    report: ProgressFn = no_progress,
 ) -> str:
     """Train `jobs` runs at a time. Returns a Markdown table, and leaves every figure in `out`/ablation.json."""
     base, recipes = recipe, {}

@@ -15,7 +15,7 @@ _POPULATION = 40
 _GENERATIONS = 300
 
 
-def misfit(sizes: Sizes, anchors: Sizes) -> NDArray[np.float32]:
+def anchor_iou_loss(sizes: Sizes, anchors: Sizes) -> NDArray[np.float32]:
     """The mean of 1 - best IoU between (N, 2) boxes and (..., K, 2) anchors, with their centres aligned."""
     width, height = anchors[..., 0, None], anchors[..., 1, None]
     shared = np.minimum(width, sizes[:, 0]) * np.minimum(height, sizes[:, 1])
@@ -46,7 +46,7 @@ def _by_differential_evolution(sizes: Sizes, start: Sizes, rng: np.random.Genera
     population = np.log(start).ravel() + rng.normal(0, 0.25, (_POPULATION, start.size))
     population[0] = np.log(start).ravel()
     found = differential_evolution(
-        lambda members: misfit(sizes, np.exp(members.T, dtype=np.float32).reshape(-1, *start.shape)),
+        lambda members: anchor_iou_loss(sizes, np.exp(members.T, dtype=np.float32).reshape(-1, *start.shape)),
         bounds=[(low, high)] * start.size,
         init=population,
         maxiter=_GENERATIONS,

@@ -9,13 +9,13 @@ import click
 import cv2
 import numpy as np
 
-from rsedge.boxes import iou
 from rsedge.datasets import NWPU_CLASSES, Dataset, Sample, load_dataset
-from rsedge.detections import Detections
 from rsedge.evaluation import frames_of
+from rsedge.structures.boxes import iou
+from rsedge.structures.detections import Detections
 from rsedge.synthetic import FlyOver, render_scene
 from rsedge_train.checkpoints import load_checkpoint
-from rsedge_train.deliver import describe_run
+from rsedge_train.export import describe_run
 from rsedge_train.machine import torch_device
 from rsedge_train.recipes import Augmentation, Recipe
 from rsedge_train.run_folder import BEST, LAST
@@ -63,7 +63,7 @@ _SMALL_SETS = (
 )
 _SYNTHETIC_SCENES = 40
 _SCOUT = replace(RECIPE, epochs=40, augmentation=replace(RECIPE.augmentation, pack=0.3))
-_SMALLEST_SCOUTED = 12  # pixels at training scale; smaller cars are specks, and stay background
+_MIN_SCOUTED = 12  # pixels at training scale; smaller cars are specks, and stay background
 
 
 def _as_ours(sample: Sample, names: tuple[str, ...], ours: Mapping[str, int]) -> Sample:
@@ -97,7 +97,7 @@ def _synthetic(folder: Path) -> list[Sample]:
 def _with_cars_ignored(sample: Sample, found: Detections) -> Sample:
     sides = (found.boxes[:, 2:] - found.boxes[:, :2]).max(axis=1) * RECIPE.imgsz / max(sample.width, sample.height)
     unlabelled = iou(found.boxes[:, None], sample.boxes).max(axis=1, initial=0) < 0.1
-    cars = found.boxes[(found.class_ids == _VEHICLE) & (sides >= _SMALLEST_SCOUTED) & unlabelled]
+    cars = found.boxes[(found.class_ids == _VEHICLE) & (sides >= _MIN_SCOUTED) & unlabelled]
     return replace(sample, ignored=np.concatenate([sample.ignored, cars]))
 
 

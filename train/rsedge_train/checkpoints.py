@@ -10,14 +10,14 @@ import safetensors.torch
 from torch import Tensor
 
 from rsedge.errors import InputError
-from rsedge.files import write_atomically
+from rsedge.util.files import write_atomically
 from rsedge_train.architectures import architecture
 from rsedge_train.models.detector import Detector
 from rsedge_train.recipes import Recipe
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "rsedge"
-_AVERAGE = "average."
+EMA_PREFIX = "average."
 
 
 @dataclass
@@ -42,13 +42,13 @@ class Checkpoint:
     tensors: dict[str, Tensor]
 
     def detector(self) -> Detector:
-        """With the averaged weights."""
+        """With the EMA weights."""
         model = detector_for(self.state.recipe, len(self.state.class_names))
-        model.load_state_dict({name: self.tensors[_AVERAGE + name] for name in model.state_dict()})
+        model.load_state_dict({name: self.tensors[EMA_PREFIX + name] for name in model.state_dict()})
         return model.eval()
 
     def weights_only(self) -> "Checkpoint":
-        return Checkpoint(self.state, {key: value for key, value in self.tensors.items() if key.startswith(_AVERAGE)})
+        return Checkpoint(self.state, {key: value for key, value in self.tensors.items() if key.startswith(EMA_PREFIX)})
 
     def save(self, path: Path) -> None:
         described = json.dumps({"format_version": FORMAT_VERSION} | asdict(self.state))

@@ -6,22 +6,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from rsedge_train.checkpoints import EMA_PREFIX
 from rsedge_train.data.batches import Batch
 from rsedge_train.losses.detection import DetectionLoss
 from rsedge_train.machine import Machine
 from rsedge_train.models.detector import Detector
 from rsedge_train.recipes import Recipe
 
-_WARM_UP = 0.02  # of the run
-_LAST_RATE = 0.01  # of the greatest
+_WARMUP_FRACTION = 0.02  # of the run
+_FINAL_LR_FACTOR = 0.01  # of the peak learning rate
 _SGD_MOMENTUM = 0.937
-_GREATEST_GRADIENT = 10.0
-_LONGEST_AVERAGE = 2000  # steps
+MAX_GRAD_NORM = 10.0
+_MAX_EMA_STEPS = 2000  # steps
 
 
-def rate_factor(progress: float) -> float:
-    """Up quickly, then down in a straight line."""
-    return max(_LAST_RATE, min(progress / _WARM_UP, 1 - progress))
+def lr_factor(progress: float) -> float:
+    """Linear warm-up, then linear decay."""
+    return max(_FINAL_LR_FACTOR, min(progress / _WARMUP_FRACTION, 1 - progress))
 
 
 class _MixedPrecision(nn.Module):
@@ -44,22 +45,27 @@ def _optimizer(model: Detector, recipe: Recipe, on_gpu: bool) -> torch.optim.Opt
     return torch.optim.AdamW(groups, recipe.lr, betas=(0.9, 0.99), fused=on_gpu, foreach=not on_gpu)
 
 
+def _stored_name(name: str) -> str:
+    """A tensor's name in checkpoint format 1."""
+    return EMA_PREFIX + name.removeprefix("ema.") if name.startswith("ema.") else name
+
+
 class Learner(nn.Module):
-    """`average` is the moving average of `model`'s weights. It is what gets validated and exported."""
+    """`ema` is the exponential moving average of `model`'s weights. It is what gets validated and exported."""
 
     def __init__(self, model: Detector, recipe: Recipe, machine: Machine) -> None:
         super().__init__()
         self.model = model.train()
-        self.average = copy.deepcopy(model).eval().requires_grad_(False)
+        self.ema = copy.deepcopy(model).eval().requires_grad_(False)
         self.loss = DetectionLoss(recipe.box_loss)
         self.to(machine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._machine, self._greatest_rate = machine, recipe.lr
+        self._machine, self._peak_lr = machine, recipe.lr
         self._optimizer = _optimizer(model, recipe, machine.device.type == "cuda")
         self._scaler = torch.amp.GradScaler(machine.device.type, enabled=machine.half == torch.float16)
         self._weights = list(model.parameters())
-        self._live, self._averaged = (
+        self._live, self._ema_tensors = (
             [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
-            for each in (self.model, self.average)
+            for each in (self.model, self.ema)
         )
         self._networks: dict[tuple[int, ...], nn.Module] = {}
 
@@ -89,24 +95,24 @@ class Learner(nn.Module):
         terms = self.loss(self._networks[images.shape](images), targets)
         self._scaler.scale(terms.sum()).backward()
         self._scaler.unscale_(self._optimizer)
-        nn.utils.clip_grad_norm_(self._weights, _GREATEST_GRADIENT, foreach=True)
+        nn.utils.clip_grad_norm_(self._weights, MAX_GRAD_NORM, foreach=True)
         for group in self._optimizer.param_groups:
-            group["lr"] = self._greatest_rate * rate_factor(progress)
+            group["lr"] = self._peak_lr * lr_factor(progress)
         self._scaler.step(self._optimizer)
         self._scaler.update()
         self._optimizer.zero_grad()
-        # The average reaches back over a twentieth of the steps so far, so it is of use in a short run too.
-        torch._foreach_lerp_(self._averaged, self._live, 1 / min(1 + step / 20, _LONGEST_AVERAGE))
+        # The EMA spans a twentieth of the steps so far, so it is of use in a short run too.
+        torch._foreach_lerp_(self._ema_tensors, self._live, 1 / min(1 + step / 20, _MAX_EMA_STEPS))
         return terms.detach()
 
     def snapshot(self) -> dict[str, Tensor]:
         moments = self._optimizer.state_dict()["state"]
-        return self.state_dict() | {
+        return {_stored_name(name): tensor for name, tensor in self.state_dict().items()} | {
             f"optimizer.{index}.{name}": tensor for index, state in moments.items() for name, tensor in state.items()
         }
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
-        self.load_state_dict({name: tensors[name] for name in self.state_dict()})
+        self.load_state_dict({name: tensors[_stored_name(name)] for name in self.state_dict()})
         weights = [weight for group in self._optimizer.param_groups for weight in group["params"]]
         moments: dict[int, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():

@@ -12,10 +12,10 @@ import torch
 
 from rsedge.datasets import Dataset
 from rsedge.errors import DeviceError, RsedgeError
-from rsedge.progress import Report
+from rsedge.util.progress import ProgressFn
 from rsedge_train.checkpoints import Checkpoint, RunState
 from rsedge_train.data.batches import Batches
-from rsedge_train.deliver import describe_run
+from rsedge_train.export import describe_run
 from rsedge_train.learner import Learner
 from rsedge_train.losses.detection import TERMS
 from rsedge_train.machine import Machine
@@ -36,18 +36,18 @@ class Loop:
         self._loss_sum, self._losses = torch.zeros(len(TERMS), device=machine.device), 0
         self._saved_at = -math.inf  # the first step saves, and a run that cannot take one leaves its folder free
 
-    def run(self, started: float, report: Report) -> None:
+    def run(self, started: float, report: ProgressFn) -> None:
         """Train to the end. This process's share of the time budget began at `started`, by `time.monotonic`."""
         try:
             self._train(started - self._state.seconds, report)
         except KeyboardInterrupt:
-            if self._machine.leads and (self._folder / LAST).exists():
+            if self._machine.is_rank_zero and (self._folder / LAST).exists():
                 logger.info("To carry on: rsedge train --resume --out %s", shlex.quote(str(self._folder)))
             raise
         except torch.OutOfMemoryError as error:
             raise DeviceError("The GPU is out of memory. Free it, or lower --batch or --imgsz") from error
 
-    def _train(self, started: float, report: Report) -> None:
+    def _train(self, started: float, report: ProgressFn) -> None:
         state, per_epoch = self._state, self._batches.steps_per_epoch
         self._learner.prepare(self._batches.input_shapes)
         batches = self._batches.load(self._keys())
@@ -55,13 +55,13 @@ class Loop:
             self._loss_sum += self._learner.step(next(batches), state.step, self._progress(state.step))
             self._losses += 1
             state.step += 1
-            state.seconds = self._machine.leaders(time.monotonic() - started)
+            state.seconds = self._machine.broadcast(time.monotonic() - started)
             state.finished = self._progress(state.step) >= 1
             if state.step == 1 and self._recipe.minutes is not None and self._progress(1) > 0.5:
                 logger.warning("Getting started took %.0f s, and left little of --minutes to train in", state.seconds)
             report(f"Training, epoch {1 + state.step // per_epoch}", 100 * self._progress(state.step), 100)
             if state.finished or state.step % (self._recipe.validate_every * per_epoch) == 0:
-                state.finished |= self._machine.leaders(self._machine.leads and self._validate())
+                state.finished |= self._machine.broadcast(self._machine.is_rank_zero and self._validate())
                 self._save()
             elif state.seconds - self._saved_at > _SECONDS_BETWEEN_SAVES:
                 self._save()
@@ -76,11 +76,11 @@ class Loop:
             yield step, 1 - self._recipe.finish < min(self._progress(step), 1)
 
     def _validate(self) -> bool:
-        """Score the averaged weights, and keep them if they are the best. Returns whether to stop early."""
+        """Score the EMA weights, and keep them if they are the best. Returns whether to stop early."""
         state = self._state
         losses = dict(zip(TERMS, (self._loss_sum / self._losses).tolist(), strict=True))
         self._loss_sum, self._losses = torch.zeros_like(self._loss_sum), 0
-        scores = validate(self._learner.average, describe_run(state, self._learner.average), self._dataset)
+        scores = validate(self._learner.ema, describe_run(state, self._learner.ema), self._dataset)
         epoch = state.step / self._batches.steps_per_epoch
         state.history.append({"epoch": epoch, "map": scores.map, "map50": scores.map50} | losses)
         logger.info(
@@ -102,5 +102,5 @@ class Loop:
 
     def _save(self) -> None:
         self._saved_at = self._state.seconds
-        if self._machine.leads:
+        if self._machine.is_rank_zero:
             self._checkpoint().save(self._folder / LAST)

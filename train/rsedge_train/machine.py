@@ -14,7 +14,7 @@ from rsedge.backends.devices import parse_device
 from rsedge.errors import DeviceError
 
 T = TypeVar("T")
-_MOST_WORKERS = 14
+_MAX_WORKERS = 14
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,16 @@ class Machine:
     world_size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """Only the first process validates and writes."""
+    def is_rank_zero(self) -> bool:
+        """Only rank 0 validates and writes."""
         return self.rank == 0
 
     def autocast(self) -> torch.autocast:
         # Cached casts would go stale inside a CUDA graph.
         return torch.autocast(self.device.type, self.half, enabled=self.half is not None, cache_enabled=False)
 
-    def leaders(self, value: T) -> T:
-        """The first process's `value`, in every process."""
+    def broadcast(self, value: T) -> T:
+        """Rank 0's `value`, in every process."""
         shared = [value]
         if self.world_size > 1:
             distributed.broadcast_object_list(shared, device=torch.device("cpu"))
@@ -65,7 +65,7 @@ def _loader_workers(device: torch.device, asked: int | None) -> int:
     if asked is not None:
         return min(asked, cores)
     share = max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-    return min(_MOST_WORKERS, share - 1 if device.type == "cuda" else share // 6)
+    return min(_MAX_WORKERS, share - 1 if device.type == "cuda" else share // 6)
 
 
 @contextmanager

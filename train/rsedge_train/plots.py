@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from rsedge.evaluation import Scores
 from rsedge_train.losses.detection import TERMS
 
-_MOST_NAMED = 40  # classes; more names could not be read
+_MAX_NAMED = 40  # classes; more names could not be read
 
 
 def _plot_history(history: list[dict[str, float]]) -> Figure:
@@ -33,7 +33,7 @@ def _plot_precision_and_recall(scores: Scores) -> Figure:
         label = f"{scores.by_class[name].ap50:.2f} {name}"
         axes.plot(np.linspace(0, 1, len(precision)), precision, ("-", "--", ":", "-.")[index // 10 % 4], label=label)
     axes.set(title="At IoU 0.5", xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
-    if len(scores.pr_curves) <= _MOST_NAMED:
+    if len(scores.pr_curves) <= _MAX_NAMED:
         figure.legend(loc="outside right upper", fontsize="small", title="AP50")
     return figure
 
@@ -45,7 +45,7 @@ def _plot_confusion(scores: Scores) -> Figure:
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.set(title=f"Detections of score {scores.conf:g} or more", xlabel="Detected", ylabel="Labelled")
     names = (*scores.class_names, "(nothing)")
-    if len(names) <= _MOST_NAMED:
+    if len(names) <= _MAX_NAMED:
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
         axes.set_yticks(range(len(names)), names)
         for row, column in np.argwhere(scores.confusion):

@@ -123,7 +123,7 @@ def _copy_heads(source: Pretrained, model: Detector, class_names: tuple[str, ...
 
 
 @torch.no_grad()
-def settle_batch_norm(model: Detector, images: Tensor) -> None:
+def recalibrate_batch_norm(model: Detector, images: Tensor) -> None:
     """Give each batch norm the statistics of `images`, without changing what a trained one computes.
 
     Training normalises by the batch. Were the stored statistics far from it, as those of another data set or of a

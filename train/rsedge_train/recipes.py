@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from rsedge.errors import InputError
-from rsedge.layout import round_up
+from rsedge.structures.layout import round_up
 from rsedge_train.architectures import Activation, Architecture, architecture
 
 BoxLossName = Literal["ciou", "siou", "wiou1", "wiou2", "wiou3", "awiou"]
@@ -109,7 +109,7 @@ RECIPES = {
 }
 
 
-_FINE_TUNING_RATE = 0.25  # of the default recipe's own
+_FINE_TUNING_LR_FACTOR = 0.25  # of the default recipe's own
 
 
 def adapt(
@@ -120,7 +120,7 @@ def adapt(
     What they leave open follows the `init` weights, except that a paper's recipe keeps its methods and its rate.
     """
     if init is not None and recipe == RECIPES["default"]:
-        recipe = replace(recipe, activation=init.activation, lr=recipe.lr * _FINE_TUNING_RATE)
+        recipe = replace(recipe, activation=init.activation, lr=recipe.lr * _FINE_TUNING_LR_FACTOR)
         if "arch" not in changes:
             recipe = replace(recipe, arch=init.name, attention=init.attention, pruned=init.pruned)
     elif init is not None:

@@ -28,8 +28,8 @@ def new_folder(out: Path | None) -> Path:
     assert out is not None
     out.mkdir(parents=True, exist_ok=True)
     if not _is_empty(out):
-        cure = "Add --resume to carry its run on, or choose" if (out / LAST).exists() else "Choose"
-        raise InputError(f"{out} is not empty, and a new run overwrites nothing. {cure} another --out")
+        fix = "Add --resume to carry its run on, or choose" if (out / LAST).exists() else "Choose"
+        raise InputError(f"{out} is not empty, and a new run overwrites nothing. {fix} another --out")
     return out
 
 

@@ -14,24 +14,24 @@ from rsedge.datasets import Dataset, load_dataset
 from rsedge.errors import InputError
 from rsedge.evaluation import frames_of
 from rsedge.model import MAX_CLASSES
-from rsedge.progress import Report, silent
+from rsedge.util.progress import ProgressFn, no_progress
 from rsedge_train.anchors import fit_anchors
 from rsedge_train.checkpoints import RunState, detector_for, load_checkpoint
 from rsedge_train.data.batches import Batches
-from rsedge_train.data.labels import LEAST_SIDE
-from rsedge_train.data.scenes import Scene, load_scenes
-from rsedge_train.deliver import deliver
+from rsedge_train.data.labels import MIN_BOX_SIDE
+from rsedge_train.data.scenes import TrainingScene, load_scenes
+from rsedge_train.export import export_run
 from rsedge_train.learner import Learner
 from rsedge_train.loop import Loop
 from rsedge_train.machine import Machine, open_machine
 from rsedge_train.models.detector import Detector
-from rsedge_train.pretrained import Pretrained, settle_batch_norm, transfer
+from rsedge_train.pretrained import Pretrained, recalibrate_batch_norm, transfer
 from rsedge_train.recipes import Recipe, conflict
 from rsedge_train.run_folder import LAST, folder_to_resume, locked, new_folder, remove_if_empty
 
 logger = logging.getLogger(__name__)
 
-_MOST_SPECKS = 0.05  # the share of objects that may be too small to learn, without a warning
+_MAX_TINY_FRACTION = 0.05  # the share of objects that may be too small to learn, without a warning
 
 
 def train(
@@ -43,7 +43,7 @@ def train(
     device: str = "auto",
     workers: int | None = None,
     export: bool = True,
-    report: Report = silent,
+    report: ProgressFn = no_progress,
 ) -> Path | None:
     """Train in a new folder. Returns the model file, which `export` makes, in torchrun's first process only."""
     dataset, data_path = _open(data, report)
@@ -52,12 +52,12 @@ def train(
         logger.info("Using imgsz %d, since %s takes multiples of %d", imgsz, recipe.arch, recipe.on_stride(1))
         recipe = replace(recipe, imgsz=imgsz)
     with open_machine(device, workers) as machine:
-        folder = machine.leaders(new_folder(out) if machine.leads else Path())
+        folder = machine.broadcast(new_folder(out) if machine.is_rank_zero else Path())
         state = RunState(recipe, data_path, dataset.class_names)
         try:
             return _run(folder, state, dataset, machine, report, export, init=init)
         finally:
-            if out is None and machine.leads:
+            if out is None and machine.is_rank_zero:
                 remove_if_empty(folder)
 
 
@@ -69,7 +69,7 @@ def resume(
     device: str = "auto",
     workers: int | None = None,
     export: bool = True,
-    report: Report = silent,
+    report: ProgressFn = no_progress,
 ) -> Path | None:
     """Carry a run on from its last checkpoint, with its own recipe. `data` is for data that has moved.
 
@@ -97,7 +97,7 @@ def resume(
         return _run(folder, state, dataset, machine, report, export, tensors=checkpoint.tensors)
 
 
-def _open(data: Path | Dataset, report: Report) -> tuple[Dataset, str]:
+def _open(data: Path | Dataset, report: ProgressFn) -> tuple[Dataset, str]:
     """The data set, and where to find it again."""
     dataset = data if isinstance(data, Dataset) else load_dataset(data, report)
     if len(dataset.class_names) > MAX_CLASSES:
@@ -115,7 +115,7 @@ def _run(
     state: RunState,
     dataset: Dataset,
     machine: Machine,
-    report: Report,
+    report: ProgressFn,
     export: bool,
     *,
     init: Pretrained | None = None,
@@ -123,10 +123,10 @@ def _run(
 ) -> Path | None:
     started = time.monotonic()
     folder.mkdir(parents=True, exist_ok=True)  # another machine's process holds its scenes there too
-    with locked(folder) if machine.leads else nullcontext():
+    with locked(folder) if machine.is_rank_zero else nullcontext():
         if not state.finished:
             scenes = load_scenes(dataset.split("train"), state.recipe, folder, report)
-            if machine.leads:
+            if machine.is_rank_zero:
                 _check_val_images(dataset, state.recipe, report)
             torch.manual_seed(state.recipe.seed)
             model = detector_for(state.recipe, len(state.class_names))
@@ -142,10 +142,10 @@ def _run(
                 *(len(scenes), batches.steps_per_epoch, folder),
             )
             Loop(learner, batches, dataset, state, machine, folder).run(started, report)
-        return deliver(folder, state, dataset, machine.device) if export and machine.leads else None
+        return export_run(folder, state, dataset, machine.device) if export and machine.is_rank_zero else None
 
 
-def _check_val_images(dataset: Dataset, recipe: Recipe, report: Report) -> None:
+def _check_val_images(dataset: Dataset, recipe: Recipe, report: ProgressFn) -> None:
     """A damaged one should stop the run now, and not at the first validation, when nobody is watching."""
     samples = dataset.split("val")
     for frame in frames_of(samples, recipe.bands):
@@ -153,17 +153,17 @@ def _check_val_images(dataset: Dataset, recipe: Recipe, report: Report) -> None:
 
 
 def _initialise(
-    model: Detector, state: RunState, scenes: list[Scene], init: Pretrained | None, machine: Machine
+    model: Detector, state: RunState, scenes: list[TrainingScene], init: Pretrained | None, machine: Machine
 ) -> None:
     recipe = state.recipe
     sizes = np.concatenate([scene.box_sizes() for scene in scenes])
-    if (specks := (sizes.min(axis=1) < LEAST_SIDE).mean()) > _MOST_SPECKS:
+    if (specks := (sizes.min(axis=1) < MIN_BOX_SIDE).mean()) > _MAX_TINY_FRACTION:
         logger.warning(
             "%.0f%% of the objects are under %g px at --imgsz %d, and will be learnt as background. Raise --imgsz",
-            *(100 * specks, LEAST_SIDE, recipe.imgsz),
+            *(100 * specks, MIN_BOX_SIDE, recipe.imgsz),
         )
     if init is None or not transfer(init, model, state.class_names, sizes):
         model.anchors.copy_(torch.from_numpy(fit_anchors(sizes, len(model.heads), recipe.anchors, recipe.seed)))
     if init is not None:
         images, _ = Batches(scenes, model, recipe, machine)[0, False].to(torch.device("cpu"))
-        settle_batch_norm(model, images)
+        recalibrate_batch_norm(model, images)

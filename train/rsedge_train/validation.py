@@ -10,18 +10,19 @@ import numpy as np
 import torch
 
 from rsedge.datasets import Dataset
-from rsedge.detections import Detections
 from rsedge.evaluation import EVAL_CONF, Scores, evaluate, frames_of, score
-from rsedge.layout import Layout
-from rsedge.letterbox import letterbox, to_tensor
+from rsedge.imaging.letterbox import letterbox, to_tensor
 from rsedge.model import Model, ModelInfo
-from rsedge.pixels import Pixels
+from rsedge.ops.nms import apply_nms, soft_nms
 from rsedge.runtime import Runtime
-from rsedge.suppression import Suppression, select, soft_nms
+from rsedge.structures.detections import Detections
+from rsedge.structures.layout import Layout
+from rsedge.structures.pixels import Pixels
+from rsedge.structures.suppression import Suppression
 from rsedge_train.models.detector import Detector
 
 _SIGMAS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.5)
-_MOST_CANDIDATES = 50_000  # in an image
+_MAX_CANDIDATES = 50_000  # in an image
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class _TorchBackend:
             tensors = (to_tensor(letterbox(picture, view, layout.input_hw)[None]) for view in layout.views)
             outputs = [self.network.predict(torch.from_numpy(each).to(self.network.anchors.device)) for each in tensors]
             boxes, scores = (torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True))
-            found.append(select(boxes, scores, layout, self.suppression))
+            found.append(apply_nms(boxes, scores, layout, self.suppression))
         return found
 
     def close(self) -> None:
@@ -66,7 +67,7 @@ class Comparison(NamedTuple):
 def compare_suppression(network: Detector, info: ModelInfo, dataset: Dataset) -> Comparison:
     """Soft-NMS gets the sigma with the best mAP, of those that leave no more duplicates than hard NMS does."""
     samples = dataset.split("val")
-    with runtime_for(network, info, conf=EVAL_CONF, nms="none", max_detections=_MOST_CANDIDATES) as runtime:
+    with runtime_for(network, info, conf=EVAL_CONF, nms="none", max_detections=_MAX_CANDIDATES) as runtime:
         candidates = [result.detections for result in runtime.detect_frames(frames_of(samples, runtime.bands))]
 
     def scores_with(**rule: Any) -> Scores:

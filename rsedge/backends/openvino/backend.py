@@ -7,27 +7,28 @@ import numpy as np
 
 from rsedge.backends.openvino.compiling import compile_model
 from rsedge.backends.openvino.library import VERSION, cores
-from rsedge.backends.openvino.network import Network, Predictions
-from rsedge.detections import Detections
+from rsedge.backends.openvino.network import Predictions, RequestPool
 from rsedge.errors import InputError, RsedgeError
-from rsedge.layout import Layout, View
-from rsedge.letterbox import to_bgr
+from rsedge.imaging.letterbox import to_bgr
 from rsedge.model import Model
-from rsedge.pixels import DevicePicture, Image, Pixels, Yuv420
-from rsedge.stopwatch import Stopwatch
-from rsedge.suppression import Suppression, select
+from rsedge.ops.nms import apply_nms
+from rsedge.structures.detections import Detections
+from rsedge.structures.layout import Layout, View
+from rsedge.structures.pixels import DeviceImage, Image, Pixels, Yuv420
+from rsedge.structures.suppression import Suppression
+from rsedge.util.stopwatch import Stopwatch
 
 _MAX_STREAMS = 8  # each has its own buffers and frames in flight, and one decoder feeds no more than this
 
 
 class OpenVinoBackend:
-    """All cores work on one view. With `bulk`, each works on its own, which gets through more in a second."""
+    """All cores work on one view. With `throughput`, each works on its own, which gets through more in a second."""
 
-    def __init__(self, model: Model, suppression: Suppression, *, bulk: bool = False) -> None:
+    def __init__(self, model: Model, suppression: Suppression, *, throughput: bool = False) -> None:
         self._model = model
         self._suppression = suppression
-        self._streams = min(cores(), _MAX_STREAMS) if bulk else 1
-        self._networks: dict[tuple[int, int], Network] = {}  # by input size, of which `Framing` gives five at most
+        self._streams = min(cores(), _MAX_STREAMS) if throughput else 1
+        self._networks: dict[tuple[int, int], RequestPool] = {}  # by input size, of which `Framing` gives five at most
         self._compiling = threading.Lock()
         self._closed = False
 
@@ -43,7 +44,7 @@ class OpenVinoBackend:
         predictions = self.network(layout.input_hw).run(self._views(pictures, layout))
         if len(layout.views) > 1:
             predictions = _stacked(predictions, len(layout.views), self._suppression.min_score)
-        return [select(boxes, scores, layout, self._suppression) for boxes, scores in predictions]
+        return [apply_nms(boxes, scores, layout, self._suppression) for boxes, scores in predictions]
 
     def time_stages(self, picture: Pixels, layout: Layout, watch: Stopwatch) -> None:
         network = self.network(layout.input_hw)
@@ -53,17 +54,17 @@ class OpenVinoBackend:
         request.start()
         for boxes, scores in network.finish(request):
             watch.lap("network")
-            select(boxes, scores, layout, self._suppression)
+            apply_nms(boxes, scores, layout, self._suppression)
         watch.lap("suppress")
 
-    def network(self, input_hw: tuple[int, int]) -> Network:
+    def network(self, input_hw: tuple[int, int]) -> RequestPool:
         self._check_open()
         networks = self._networks  # `close` swaps it, and does not wait for a compilation
         if input_hw not in networks:
             with self._compiling:
                 if input_hw not in networks:
                     compiled = compile_model(self._model, input_hw, self._streams)
-                    networks[input_hw] = Network(compiled, self._suppression.min_score)
+                    networks[input_hw] = RequestPool(compiled, self._suppression.min_score)
         return networks[input_hw]
 
     def close(self) -> None:
@@ -76,7 +77,7 @@ class OpenVinoBackend:
 
     def _views(self, pictures: Sequence[Pixels], layout: Layout) -> Iterator[tuple[Image | Yuv420, View]]:
         for picture in pictures:
-            if isinstance(picture, DevicePicture):
+            if isinstance(picture, DeviceImage):
                 raise InputError("This frame is in GPU memory, but the Runtime is on the CPU. Use device='cuda'")
             pixels = picture if len(layout.views) == 1 else to_bgr(picture)
             for view in layout.views:

@@ -3,10 +3,10 @@
 import io
 import logging
 
-from rsedge import cache
-from rsedge.backends.openvino.library import EXACT, core, ov, platform, sums_saturate
+from rsedge.backends.openvino.library import FP32_HINT, core, int16_saturates, ov, platform
 from rsedge.errors import InputError
 from rsedge.model import Model
+from rsedge.util import cache
 
 logger = logging.getLogger(__name__)
 
@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 def compile_model(model: Model, input_hw: tuple[int, int], streams: int) -> ov.CompiledModel:
     """The model for one uint8 canvas, of the kind that `take_canvas` chooses."""
     # Pinned threads would wait behind the decoder and the application while another core is idle.
-    settings = {**EXACT, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
+    settings = {**FP32_HINT, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
     key = cache.key_of(model.content, input_hw, settings, platform(), packages=[__package__])
     if (exported := cache.load(key)) is not None:
         try:
@@ -34,13 +34,13 @@ def compile_model(model: Model, input_hw: tuple[int, int], streams: int) -> ov.C
 
 def _for_canvas(model: Model, input_hw: tuple[int, int]) -> ov.Model:
     # These import onnx, which a start from the cache does without.
-    from rsedge.backends.openvino.canvas import take_canvas
-    from rsedge.backends.openvino.shortcuts import decode_likely_rows, pool_rows_and_columns
+    from rsedge.backends.openvino.graph_optimizations import decode_likely_rows, pool_rows_and_columns
+    from rsedge.backends.openvino.uint8_input import take_canvas
     from rsedge.backends.openvino.unsigned import make_unsigned
     from rsedge_calibration import to_fp32
 
     adapted = to_fp32(model.graph)
-    make_unsigned(adapted.graph, sums_saturate=sums_saturate())
+    make_unsigned(adapted.graph, int16_saturates=int16_saturates())
     shape = take_canvas(adapted.graph, input_hw)
     network = core().read_model(adapted.SerializeToString())
     network.reshape(shape)  # apart from reading, so that a size which does not fit is reported as such

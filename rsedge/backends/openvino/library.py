@@ -21,7 +21,7 @@ finally:
 VERSION = ".".join(ov.get_version().split(".")[:2])
 
 # Left to itself, OpenVINO computes in bf16 on recent x86 and in FP16 on Arm, which moves boxes by whole pixels.
-EXACT = {"INFERENCE_PRECISION_HINT": "f32"}
+FP32_HINT = {"INFERENCE_PRECISION_HINT": "f32"}
 
 
 @cache
@@ -39,11 +39,11 @@ def platform() -> tuple[object, ...]:
     """All that a compiled model depends on, besides the model."""
     device = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     caps = [os.environ.get(f"{library}_MAX_CPU_ISA") for library in ("ONEDNN", "DNNL")]
-    return (ov.get_version(), *device, *caps, sums_saturate())
+    return (ov.get_version(), *device, *caps, int16_saturates())
 
 
 @cache
-def sums_saturate() -> bool:
+def int16_saturates() -> bool:
     """Whether INT8 convolutions add pairs of products in 16 bits, as they do on x86 without VNNI.
 
     It is tried and not looked up, so that the answer holds for any CPU, emulator and version of OpenVINO.
@@ -56,6 +56,6 @@ def sums_saturate() -> bool:
     sums = ops.convolution(
         ops.fake_quantize(pixels, low, high, low, high, 256), weights, [1, 1], [0, 0], [0, 0], [1, 1]
     )
-    compiled = core().compile_model(ov.Model([sums], [pixels]), "CPU", {**EXACT, "INFERENCE_NUM_THREADS": 1})
+    compiled = core().compile_model(ov.Model([sums], [pixels]), "CPU", {**FP32_HINT, "INFERENCE_NUM_THREADS": 1})
     computed = compiled(np.full((1, channels, 4, 4), 255, np.float32))[0]
     return not np.allclose(computed, channels * 255 * 127 * 0.5, rtol=0.01)

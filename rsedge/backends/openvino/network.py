@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.backends.openvino.library import ov
-from rsedge.layout import View
-from rsedge.letterbox import fill_canvas
-from rsedge.pixels import Image, Yuv420
+from rsedge.imaging.letterbox import fill_canvas
+from rsedge.structures.layout import View
+from rsedge.structures.pixels import Image, Yuv420
 
 
 class Predictions(NamedTuple):
@@ -29,7 +29,7 @@ class Request:
         self._outputs = [compiled.outputs.index(compiled.output(name)) for name in Predictions._fields]
         self.canvas = self._request.get_input_tensor(0).data[0]
         if len(compiled.inputs) > 1:
-            self._request.get_input_tensor(1).data[0] = _least_logit(min_score)
+            self._request.get_input_tensor(1).data[0] = _min_logit(min_score)
 
     def start(self) -> None:
         self._request.start_async()
@@ -42,7 +42,7 @@ class Request:
         return Predictions(boxes.data, scores.data)
 
 
-class Network:
+class RequestPool:
     def __init__(self, compiled: ov.CompiledModel, min_score: float) -> None:
         self._compiled = compiled
         self._min_score = min_score
@@ -77,7 +77,7 @@ class Network:
         self._idle.append(request)
 
 
-def _least_logit(min_score: float) -> float:
+def _min_logit(min_score: float) -> float:
     """A logit whose sigmoid is safely under `min_score`, however it is rounded."""
     chance = 0.99 * min(min_score, 1)
     return math.log(chance / (1 - chance)) if chance > 0 else -math.inf

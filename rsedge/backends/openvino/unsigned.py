@@ -12,14 +12,14 @@ import onnx
 from numpy.typing import NDArray
 from onnx import numpy_helper
 
-from rsedge_calibration.graphs import add_constant, attribute, set_nodes, writers_of
+from rsedge_calibration.graphs import add_constant, attribute, producers_of, set_nodes
 
 _INT8_MAX = 127
 _PICKS_VALUES = frozenset({"Concat", "MaxPool", "Resize", "Slice", "Split"})
 
 
-def make_unsigned(graph: onnx.GraphProto, *, sums_saturate: bool) -> None:
-    """Rewrite the graph in place. Unless `sums_saturate`, every value stays exactly what it was."""
+def make_unsigned(graph: onnx.GraphProto, *, int16_saturates: bool) -> None:
+    """Rewrite the graph in place. Unless `int16_saturates`, every value stays exactly what it was."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
     ceilings = {graph.input[0].name: 1.0}  # for each tensor that is never negative, the most that it can be
     zero_points: dict[str, str] = {}  # for each activation that is now uint8
@@ -47,7 +47,7 @@ def make_unsigned(graph: onnx.GraphProto, *, sums_saturate: bool) -> None:
             ceilings.update(dict.fromkeys(node.output, ceiling))
         nodes.append(node)
     set_nodes(graph, nodes)
-    if sums_saturate:
+    if int16_saturates:
         _halve_weights(graph, except_reading=seven_bit)
 
 
@@ -84,16 +84,16 @@ def _is_symmetric(quantise: onnx.NodeProto, constants: dict[str, onnx.TensorProt
 
 def _halve_weights(graph: onnx.GraphProto, except_reading: set[str]) -> None:
     constants = {tensor.name: tensor for tensor in graph.initializer}
-    writers = writers_of(graph)
+    producers = producers_of(graph)
     wide = {
         node.input[1]
         for node in graph.node
         if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul") and node.input[0] not in except_reading
     }
     for name in sorted(wide):
-        if (dequantise := writers.get(name)) is None or dequantise.op_type != "DequantizeLinear":
+        if (dequantise := producers.get(name)) is None or dequantise.op_type != "DequantizeLinear":
             continue
-        quantise = writers.get(dequantise.input[0])  # other tools store float weights, and quantise them in the graph
+        quantise = producers.get(dequantise.input[0])  # other tools store float weights, and quantise them in the graph
         stored = (quantise or dequantise).input[0]
         settled = all(each in constants for each in (stored, *dequantise.input[1:]))
         if not settled or (quantise is not None and quantise.op_type != "QuantizeLinear"):

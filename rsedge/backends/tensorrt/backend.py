@@ -3,19 +3,19 @@
 import weakref
 from collections.abc import Sequence
 
-from rsedge.backends.tensorrt.engine_set import EngineSet, even_share
-from rsedge.backends.tensorrt.lane import Lane
-from rsedge.backends.tensorrt.pool import Pool
-from rsedge.backends.tensorrt.staging import wait_until_readable
-from rsedge.detections import Detections
-from rsedge.engines.gpu import using
+from rsedge.backends.tensorrt.engine_set import EngineSet, even_batch_size
+from rsedge.backends.tensorrt.pool import SlotPool
+from rsedge.backends.tensorrt.stream_slot import StreamSlot
+from rsedge.cuda.context import current_context
+from rsedge.cuda.staging import wait_until_readable
 from rsedge.engines.library import tensorrt_version
 from rsedge.engines.requirements import supported_gpu
-from rsedge.layout import Layout
 from rsedge.model import Model
-from rsedge.pixels import DevicePicture, Pixels
-from rsedge.stopwatch import Stopwatch
-from rsedge.suppression import Suppression
+from rsedge.structures.detections import Detections
+from rsedge.structures.layout import Layout
+from rsedge.structures.pixels import DeviceImage, Pixels
+from rsedge.structures.suppression import Suppression
+from rsedge.util.stopwatch import Stopwatch
 
 
 class TensorRtBackend:
@@ -26,28 +26,28 @@ class TensorRtBackend:
     def __init__(self, model: Model, suppression: Suppression, index: int = 0) -> None:
         self._gpu = gpu = supported_gpu(index)
         self.description = f"GPU {index} ({gpu.name}, {tensorrt_version()}, {model.info.precision.upper()})"
-        with using(gpu):
+        with current_context(gpu):
             self._engines = EngineSet(model, gpu)
-            self._pool = Pool(gpu, [Lane(gpu, suppression) for _ in range(self.concurrency)], self._engines)
+            self._pool = SlotPool(gpu, [StreamSlot(gpu, suppression) for _ in range(self.concurrency)], self._engines)
         # pycuda's own clean-up leaks whatever is collected in a thread other than the one that made the context.
         weakref.finalize(self, self._pool.close)
 
     def detect(self, pictures: Sequence[Pixels], layout: Layout) -> list[Detections]:
         if not pictures:
             return []
-        with self._pool.lane_for(layout) as lane:
+        with self._pool.slot_for(layout) as slot:
             for picture in pictures:
-                if isinstance(picture, DevicePicture):
+                if isinstance(picture, DeviceImage):
                     wait_until_readable(picture, self._gpu)
             engine = self._engines.engine_for(layout.input_hw, len(pictures) * len(layout.views), self._stop_if_closed)
-            at_once = even_share(len(pictures), max(1, engine.manifest.profile.batch // len(layout.views)))
+            at_once = even_batch_size(len(pictures), max(1, engine.manifest.profile.batch // len(layout.views)))
             groups = (pictures[first : first + at_once] for first in range(0, len(pictures), at_once))
-            return [found for group in groups for found in lane.detect(engine, group, layout)]
+            return [found for group in groups for found in slot.detect(engine, group, layout)]
 
     def time_stages(self, picture: Pixels, layout: Layout, watch: Stopwatch) -> None:
-        with self._pool.lane_for(layout) as lane:
+        with self._pool.slot_for(layout) as slot:
             engine = self._engines.engine_for(layout.input_hw, len(layout.views), self._stop_if_closed)
-            lane.time_stages(engine, picture, layout, watch.laps_ms)
+            slot.time_stages(engine, picture, layout, watch.laps_ms)
 
     def close(self) -> None:
         """A build that is under way, in any thread, stops at its next step."""

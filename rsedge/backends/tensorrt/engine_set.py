@@ -3,19 +3,19 @@
 import threading
 
 from rsedge.backends.tensorrt.network import LoadedEngine
+from rsedge.cuda.context import Gpu
 from rsedge.engines.cache import cached_engine
-from rsedge.engines.gpu import Gpu
-from rsedge.engines.manifest import Engine, Profile
 from rsedge.errors import InputError
-from rsedge.layout import round_up
 from rsedge.model import MAX_SIDE, Model
-from rsedge.progress import Report
+from rsedge.model.manifest import Engine, Profile
+from rsedge.structures.layout import round_up
+from rsedge.util.progress import ProgressFn
 
 _MAX_BATCH = 8
 _PIXELS_PER_RUN = _MAX_BATCH * 640 * 640  # bounds the activations, which share a Jetson's memory with everything else
 
 
-def even_share(total: int, most: int) -> int:
+def even_batch_size(total: int, most: int) -> int:
     """The size of the fewest, equal parts of at most `most` that hold `total`: 5 for 10 and 8."""
     parts = -(-total // most)
     return -(-total // parts)
@@ -29,7 +29,7 @@ class EngineSet:
         self._lock = threading.Lock()
         self._loaded = [LoadedEngine(model, gpu)] if isinstance(model, Engine) else []
 
-    def engine_for(self, input_hw: tuple[int, int], inputs: int, report: Report) -> LoadedEngine:
+    def engine_for(self, input_hw: tuple[int, int], inputs: int, report: ProgressFn) -> LoadedEngine:
         """The engine for a job of `inputs` network inputs, built if there is none yet."""
         with self._lock:
             if isinstance(self._model, Engine):
@@ -51,7 +51,7 @@ class EngineSet:
 
     def _next_profile(self, input_hw: tuple[int, int], inputs: int) -> Profile:
         if not self._loaded:
-            return Profile(input_hw, even_share(inputs, _largest_batch(input_hw)))
+            return Profile(input_hw, even_batch_size(inputs, _largest_batch(input_hw)))
         info = self._model.info
         side = round_up(info.imgsz, info.stride)
         while side < max(input_hw):

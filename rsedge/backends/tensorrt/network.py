@@ -3,13 +3,13 @@
 import math
 from typing import Any, NamedTuple
 
-from rsedge.backends.tensorrt.memory import DeviceBuffer
-from rsedge.engines.capture import setting_up
-from rsedge.engines.gpu import Gpu, import_pycuda
+from rsedge.cuda.capture import no_capture
+from rsedge.cuda.context import Gpu, import_pycuda
+from rsedge.cuda.memory import DeviceBuffer
 from rsedge.engines.library import import_tensorrt, logger, take_errors, tensorrt_version
-from rsedge.engines.manifest import Engine
 from rsedge.engines.plugin import load_plugin
 from rsedge.errors import DeviceError
+from rsedge.model.manifest import Engine
 
 VALUE_BYTES = 4  # every input and output is FP32 or INT32
 
@@ -31,15 +31,15 @@ class LoadedEngine:
             try:
                 load_plugin()
             except DeviceError as error:
-                raise DeviceError(f"{engine.path} ends in the plugin, but {error}. {engine.cure}") from error
+                raise DeviceError(f"{engine.path} ends in the plugin, but {error}. {engine.fix}") from error
         take_errors()
-        with setting_up():
+        with no_capture():
             self.cuda_engine = import_tensorrt().Runtime(logger()).deserialize_cuda_engine(engine.content)
         if self.cuda_engine is None:
-            raise DeviceError(f"{tensorrt_version()} cannot load {engine.path} ({take_errors()}). {engine.cure}")
+            raise DeviceError(f"{tensorrt_version()} cannot load {engine.path} ({take_errors()}). {engine.fix}")
 
 
-class Network:
+class ExecutionContext:
     """For one thread at a time. A CUDA graph that has captured it is void once `bind` is called again."""
 
     def __init__(self, engine: LoadedEngine) -> None:

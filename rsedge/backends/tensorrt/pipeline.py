@@ -1,25 +1,24 @@
-"""The work on the GPU for one kind of job: letterbox, network, selection."""
+"""The work on the GPU for one kind of job: letterbox, network, NMS."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from rsedge.backends.tensorrt.engine_set import even_share
-from rsedge.backends.tensorrt.memory import DeviceBuffer, SharedBuffer, aligned
-from rsedge.backends.tensorrt.network import LoadedEngine, Network, Tensor
-from rsedge.backends.tensorrt.staging import Staged
-from rsedge.detections import Detections
+from rsedge.backends.tensorrt.engine_set import even_batch_size
+from rsedge.backends.tensorrt.network import ExecutionContext, LoadedEngine, Tensor
+from rsedge.cuda.context import import_pycuda
+from rsedge.cuda.memory import DeviceBuffer, SharedBuffer, aligned
+from rsedge.cuda.staging import StagedBatch
 from rsedge.engines import plugin
-from rsedge.engines.gpu import import_pycuda
 from rsedge.errors import InputError
 from rsedge.native import cuda as kernels
-from rsedge.native.structs import MAX_BOXES
-from rsedge.suppression import Suppression
+from rsedge.structures.detections import Detections
+from rsedge.structures.suppression import MAX_BOXES, Suppression
 
 
 @dataclass(frozen=True)
-class Job:
+class BatchSpec:
     """All that a CUDA graph fixes. Pixels, their format and their place may change from one launch to the next.
 
     Either every view of its pictures fits in one batch of the engine, or it has one picture.
@@ -30,16 +29,16 @@ class Job:
     views: int  # of each picture
     source_hw: tuple[int, int]
     input_hw: tuple[int, int]
-    staged: Staged
+    staged: StagedBatch
 
 
-class Pipeline:
+class CudaPipeline:
     """Making one sizes the buffers. After that it only queues work, so a CUDA graph can capture it."""
 
     def __init__(
         self,
-        job: Job,
-        network: Network,
+        job: BatchSpec,
+        network: ExecutionContext,
         suppression: Suppression,
         scratch: DeviceBuffer,
         results: SharedBuffer,
@@ -48,7 +47,7 @@ class Pipeline:
         self.job, self._network, self._results, self._stream = job, network, results, stream
         manifest, inputs = job.engine.manifest, job.pictures * job.views
         self._batch = (
-            even_share(inputs, manifest.profile.batch) if manifest.profile.flexible else manifest.profile.batch
+            even_batch_size(inputs, manifest.profile.batch) if manifest.profile.flexible else manifest.profile.batch
         )
         network.bind(self._batch, job.input_hw, stream)
 
@@ -75,7 +74,7 @@ class Pipeline:
         self._workspace = self._reserve(scratch, aligned(kernels.workspace_bytes(job.pictures, candidates)))
 
     def _reserve(self, scratch: DeviceBuffer, workspace_bytes: int) -> int:
-        """The selection's workspace. Behind it, where the views need several runs, lie the outputs of them all."""
+        """NMS's workspace. Behind it, where the views need several runs, lie the outputs of them all."""
         if self.job.views <= self._batch:
             return scratch.reserve(workspace_bytes)
         boxes, scores = (Tensor(0, (self.job.views, *output.shape[1:])) for output in self._outputs)
@@ -92,7 +91,7 @@ class Pipeline:
             yield "network", partial(self._network.enqueue, self._stream)
             if count < self.job.views:
                 yield "network", partial(self._gather, first, count)
-        yield "suppress", self._select
+        yield "suppress", self._nms
 
     def enqueue(self) -> None:
         for _, step in self.steps():
@@ -111,9 +110,9 @@ class Pipeline:
                 gathered.address + first_view * view_bytes, output.address, count * view_bytes, self._stream
             )
 
-    def _select(self) -> None:
+    def _nms(self) -> None:
         boxes, scores = self._selected_from
-        kernels.select(
+        kernels.nms(
             boxes.address,
             scores.address,
             self._shape,

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from rsedge_train.data.scenes import Scene
+from rsedge_train.data.scenes import TrainingScene
 from rsedge_train.data.windows import WindowSampler
 from rsedge_train.losses.targets import Assigner, Targets
 from rsedge_train.machine import Machine
 from rsedge_train.models.detector import Detector
 from rsedge_train.recipes import Augmentation, Recipe
 
-_FEWEST_WINDOWS = 4  # in a full-size batch, for batch norm's sake
+_MIN_WINDOWS = 4  # in a full-size batch, for batch norm's sake
 
 
 class Batch(NamedTuple):
@@ -38,13 +38,13 @@ class _Phase(NamedTuple):
 
 
 class Batches(Dataset[Batch]):
-    def __init__(self, scenes: Sequence[Scene], model: Detector, recipe: Recipe, machine: Machine) -> None:
+    def __init__(self, scenes: Sequence[TrainingScene], model: Detector, recipe: Recipe, machine: Machine) -> None:
         self._sampler = WindowSampler(scenes)
         self._seed, self._machine = recipe.seed, machine
         full = recipe.on_stride(recipe.imgsz)
         crop = min(recipe.on_stride(recipe.crop or full), full)
         step_pixels = recipe.batch * crop**2
-        full_windows = max(round(step_pixels / full**2), min(recipe.batch, _FEWEST_WINDOWS))
+        full_windows = max(round(step_pixels / full**2), min(recipe.batch, _MIN_WINDOWS))
         self._phases = [
             _Phase(side, windows, how, Assigner(side, model.arch.strides, model.anchor_sizes()))
             for side, windows, how in (

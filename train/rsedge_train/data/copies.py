@@ -8,18 +8,18 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.pixels import Image
+from rsedge.structures.pixels import Image
 from rsedge_train.data.labels import Labels
-from rsedge_train.data.scenes import Scene
+from rsedge_train.data.scenes import TrainingScene
 
 _SMALL = (12, 56)  # the longer side of an object worth copying, at training scale
 _ELONGATED = 1.6  # a box this much longer than wide holds an object that lies along it, and so packs tightly
 _PACKED_LENGTHS = (12, 44)
-_MOST_PACKED = (4, 14)  # rows, and objects in each
+_MAX_PACKED = (4, 14)  # rows, and objects in each
 
 
 class SmallObjects:
-    def __init__(self, scenes: Sequence[Scene]) -> None:
+    def __init__(self, scenes: Sequence[TrainingScene]) -> None:
         self._all: list[tuple[Image, float, int]] = []  # pixels, their scale, class
         self._elongated: defaultdict[int, list[Image]] = defaultdict(list)  # lying across the page, by class
         for scene in scenes:
@@ -60,7 +60,7 @@ class SmallObjects:
         group = self._elongated[class_id]
         length = int(min(np.exp(rng.uniform(*np.log(_PACKED_LENGTHS))), len(canvas) / 2))
         bay = np.array([length * rng.uniform(0.45, 0.62), length * rng.uniform(1.02, 1.3)]).round().astype(int)
-        bays = np.minimum(rng.integers((4, 1), np.array(_MOST_PACKED[::-1]) + 1), len(canvas) // bay)
+        bays = np.minimum(rng.integers((4, 1), np.array(_MAX_PACKED[::-1]) + 1), len(canvas) // bay)
         lot = np.empty((*(bays * bay), 3), np.uint8)
         lot[:] = rng.integers(50, 180) + rng.integers(-8, 9, 3)
         if rng.random() < 0.6:

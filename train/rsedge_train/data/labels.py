@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.boxes import areas
+from rsedge.structures.boxes import areas
 
 Boxes = NDArray[np.float32]  # (N, 4) xyxy
 Rect = tuple[int, int, int, int]  # xyxy
 
-_LEAST_VISIBLE = 0.4  # of its area, for a cut object to stay an object
-LEAST_SIDE = 2.0  # pixels
+_MIN_VISIBLE = 0.4  # of its area, for a cut object to stay an object
+MIN_BOX_SIDE = 2.0  # pixels
 
 
 class Labels(NamedTuple):
@@ -38,7 +38,7 @@ class Labels(NamedTuple):
 
     def cut_to(self, rect: Rect) -> "Labels":
         boxes, ignored = _clipped(self.boxes, rect), _clipped(self.ignored, rect)
-        kept = (areas(boxes) >= _LEAST_VISIBLE * areas(self.boxes)) & (_half_sizes(boxes).min(axis=1) * 2 >= LEAST_SIDE)
+        kept = (areas(boxes) >= _MIN_VISIBLE * areas(self.boxes)) & (_half_sizes(boxes).min(axis=1) * 2 >= MIN_BOX_SIDE)
         return Labels(boxes[kept], self.class_ids[kept], ignored[areas(ignored) > 0])
 
     def covered_by(self, rect: Rect) -> NDArray[np.float32]:
@@ -46,7 +46,7 @@ class Labels(NamedTuple):
         return areas(_clipped(self.boxes, rect)) / areas(self.boxes)
 
     def painted_over(self, rect: Rect) -> "Labels":
-        return self.where(self.covered_by(rect) <= 1 - _LEAST_VISIBLE)
+        return self.where(self.covered_by(rect) <= 1 - _MIN_VISIBLE)
 
 
 def _half_sizes(boxes: Boxes) -> NDArray[np.float32]:

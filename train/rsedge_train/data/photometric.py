@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from rsedge.pixels import Image
+from rsedge.structures.pixels import Image
 from rsedge_train.recipes import Augmentation
 
 _LEVELS = np.arange(256, dtype=np.float32)

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.datasets.dataset import Sample
-from rsedge.pixels import Image
-from rsedge.progress import Report
-from rsedge.sources.images import read_image
-from rsedge.tiling import should_tile
+from rsedge.imaging.images import read_image
+from rsedge.ops.tiling import should_tile
+from rsedge.structures.pixels import Image
+from rsedge.util.progress import ProgressFn
 from rsedge_train.data.labels import Labels
 from rsedge_train.recipes import Recipe
 
@@ -23,7 +23,7 @@ _READERS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class TrainingScene:
     image: Image
     labels: Labels  # in pixels of `image`
     scale: float  # from `image` to the scale at which the model will see it
@@ -41,7 +41,7 @@ def _held_size(sample: Sample, imgsz: int) -> tuple[int, int, float]:
     return max(1, round(hw[0] * shrink)), max(1, round(hw[1] * shrink)), scale / shrink
 
 
-def load_scenes(samples: Sequence[Sample], recipe: Recipe, folder: Path, report: Report) -> list[Scene]:
+def load_scenes(samples: Sequence[Sample], recipe: Recipe, folder: Path, report: ProgressFn) -> list[TrainingScene]:
     """The pixels go to a nameless file in `folder`, so a data set may be larger than memory, and workers share it."""
     sizes = [_held_size(sample, recipe.imgsz) for sample in samples]
     ends = np.cumsum([height * width * 3 for height, width, _ in sizes])
@@ -63,5 +63,5 @@ def load_scenes(samples: Sequence[Sample], recipe: Recipe, folder: Path, report:
         to_held = np.array([[width / sample.width, 0, 0], [0, height / sample.height, 0]])
         labels = Labels(sample.boxes, sample.class_ids, sample.ignored).moved(to_held)
         solid = (labels.boxes[:, 2:] - labels.boxes[:, :2]).min(axis=1) > 0
-        scenes.append(Scene(image.reshape(height, width, 3), labels.where(solid), scale))
+        scenes.append(TrainingScene(image.reshape(height, width, 3), labels.where(solid), scale))
     return scenes

@@ -8,17 +8,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.layout import PAD_GREY
-from rsedge.pixels import Image
+from rsedge.structures.layout import PAD_GREY
+from rsedge.structures.pixels import Image
 from rsedge_train.data import photometric
 from rsedge_train.data.copies import SmallObjects
 from rsedge_train.data.labels import Labels, Rect
-from rsedge_train.data.scenes import Scene
+from rsedge_train.data.scenes import TrainingScene
 from rsedge_train.recipes import Augmentation
 
 
 class WindowSampler:
-    def __init__(self, scenes: Sequence[Scene]) -> None:
+    def __init__(self, scenes: Sequence[TrainingScene]) -> None:
         self._scenes = scenes
         self._small_objects = SmallObjects(scenes)
         holders = defaultdict(list)
@@ -45,7 +45,7 @@ class WindowSampler:
             labels = _cut_out(canvas, labels, rng)
         return photometric.degrade(canvas, how, rng), labels
 
-    def _choose(self, how: Augmentation, rng: np.random.Generator) -> tuple[Scene, NDArray[np.floating]]:
+    def _choose(self, how: Augmentation, rng: np.random.Generator) -> tuple[TrainingScene, NDArray[np.floating]]:
         """A scene, and a point of it that the window should hold."""
         if rng.random() >= how.near_object:
             scene = self._scenes[int(rng.integers(len(self._scenes)))]

@@ -1,4 +1,4 @@
-"""Which prediction answers for which object. It depends on the labels alone, so the loader's workers do it."""
+"""Target assignment: predictions to objects. It depends on the labels alone, so the loader's workers do it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -38,7 +38,7 @@ class Assigner:
         boxes = np.concatenate([labels.boxes for labels in batch])
         class_ids = np.concatenate([labels.class_ids for labels in batch])
         image_starts = np.repeat(np.arange(len(batch)) * per_image, [len(labels.boxes) for labels in batch])
-        objects, local, distance = self._claims(boxes)
+        objects, local, distance = self._candidate_matches(boxes)
         # Among packed objects several claim one prediction. The nearest gets it, lest it learn a box between them.
         nearest_first = np.argsort(distance, kind="stable")
         indices, first = np.unique((image_starts[objects] + local)[nearest_first], return_index=True)
@@ -52,7 +52,9 @@ class Assigner:
             torch.from_numpy(np.setdiff1d(ignored, indices, assume_unique=True)),
         )
 
-    def _claims(self, boxes: NDArray[np.float32]) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
+    def _candidate_matches(
+        self, boxes: NDArray[np.float32]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
         """An object claims each anchor of about its size, in its own cell and in the two nearest to its centre."""
         ratios = size_ratios(boxes[:, 2:] - boxes[:, :2], self._anchors)
         objects, anchors = np.nonzero((ratios < MAX_GROWTH) | (ratios == ratios.min(axis=1, keepdims=True)))

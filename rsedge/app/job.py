@@ -1,0 +1,128 @@
+"""One run: a source, through a runtime, into outputs."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rsedge.app.summary import Summary
+from rsedge.outputs import Output
+from rsedge.outputs.background import BackgroundWriter
+from rsedge.outputs.tables import StdoutOutput
+from rsedge.outputs.targets import is_address, is_map, plan_files
+from rsedge.runtime import Runtime
+from rsedge.sources import Source
+from rsedge.sources.files import is_still
+from rsedge.util.progress import ProgressFn, no_progress
+
+if TYPE_CHECKING:
+    from rsedge.geo.locator import Telemetry
+    from rsedge.geo.pose import Camera
+    from rsedge.tracking import Tracker
+
+_FILE_BACKLOG = 4
+
+
+class Job:
+    """Making one checks the targets. No file is touched until there is a result to put in it."""
+
+    def __init__(
+        self,
+        source: Source,
+        targets: Sequence[str],
+        *,
+        serve: str | None = None,
+        show: bool = False,
+        max_frames: int | None = None,
+        other_inputs: Sequence[Path] = (),
+    ) -> None:
+        self._source, self._targets, self._serve, self._show = source, targets, serve, show
+        self._max_frames = max_frames
+        names = [target for target in targets if target != "-" and not is_address(target)]
+        self._files = plan_files(names, source, max_frames=max_frames, other_inputs=other_inputs)
+        if "-" in targets:
+            self._files.append(StdoutOutput(is_only_output=set(targets) == {"-"} and serve is None and not show))
+        self._stopped = False
+
+    def stop(self) -> None:
+        """Make `run` finish its files and return. Safe from any thread, and from a signal handler."""
+        self._stopped = True
+        threading.Thread(target=self._source.close).start()
+
+    def run(
+        self,
+        runtime: Runtime,
+        *,
+        track: bool | None = None,
+        telemetry: "Telemetry | None" = None,
+        camera: "Camera | None" = None,
+        report: ProgressFn = no_progress,
+    ) -> Summary:
+        """With `track` at None, video is tracked if a map is asked for, since a map shows each object once."""
+
+        def report_or_stop(what: str, done: float, total: float | None) -> None:
+            if self._stopped:  # a raster is one frame, which can take minutes
+                raise CancelledError
+            report(what, done, total)
+
+        source, summary, tracker = self._source, Summary(), self._tracker(track)
+        total = min(filter(None, (source.length, self._max_frames)), default=None)
+        results = runtime.stream(
+            source,
+            track=tracker or False,
+            telemetry=telemetry,
+            camera=camera,
+            max_frames=self._max_frames,
+            report=report_or_stop,
+        )
+        with ExitStack() as stack:
+            outputs = self._open_outputs(stack)
+            report("Starting", 0, total)
+            with closing(results), suppress(CancelledError):
+                for result in results:
+                    for output in outputs:
+                        output.write(result)
+                    summary.add(result)
+                    report(f"{len(result.detections):>5,} in view", summary.frames, total)
+        summary.stop_clock()
+        summary.dropped, summary.outages, summary.problems = source.dropped, source.outages, list(source.problems)
+        summary.incomplete = self._stopped and not source.live and summary.frames != total
+        if tracker:
+            summary.distinct = {runtime.class_names[class_id]: count for class_id, count in tracker.counts.items()}
+        return summary
+
+    def _tracker(self, track: bool | None) -> "Tracker | None":
+        if track is None:
+            only_stills = self._source.paths and all(map(is_still, self._source.paths))
+            track = not only_stills and any(map(is_map, self._targets))
+        if not track:
+            return None
+        from rsedge.tracking import Tracker
+
+        return Tracker()
+
+    def _open_outputs(self, stack: ExitStack) -> list[Output]:
+        """Viewers come first: they take a result without waiting, while a file may make it wait."""
+        outputs: list[Output] = []
+
+        def add(output: Output) -> None:
+            outputs.append(stack.enter_context(closing(output)))
+
+        if self._serve is not None:
+            from rsedge.outputs.page import Page
+
+            add(Page(self._serve, self._source))
+        if self._show:
+            from rsedge.outputs.window import Window
+
+            add(Window(f"rsedge: {self._source.name}", self.stop))
+        for address in filter(is_address, self._targets):
+            from rsedge.outputs.downlink import Downlink
+
+            add(Downlink(address))
+        for file in self._files:
+            # A live result that waits in a queue grows old, and a pipe's reader wants the newest.
+            add(BackgroundWriter(file, 1 if self._source.live else _FILE_BACKLOG, self.stop))
+        return outputs

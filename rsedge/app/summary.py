@@ -1,0 +1,83 @@
+"""What a run did, in a few lines for its end."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rsedge.imaging.frames import Result
+from rsedge.util.text_tables import printable
+
+_MAX_PROBLEMS = 10
+
+
+@dataclass
+class Summary:
+    frames: int = 0
+    counts: Counter[str] = field(default_factory=Counter)  # detections by class, over all frames
+    distinct: Mapping[str, int] | None = None  # tracked objects by class
+    tiled_frames: int = 0
+    tiles: int = 0
+    truncated_frames: int = 0
+    dropped: int = 0
+    outages: int = 0
+    problems: list[str] = field(default_factory=list)
+    incomplete: bool = False  # stopped before the end of a source that has one
+    _started: float = field(default_factory=time.perf_counter)
+    _first_result: float = 0.0
+    _ended: float = 0.0
+
+    def add(self, result: Result) -> None:
+        self._first_result = self._first_result or time.perf_counter()
+        self.frames += 1
+        self.tiled_frames += result.tiles > 0
+        self.tiles += result.tiles
+        self.truncated_frames += result.detections.truncated
+        for class_id, count in enumerate(np.bincount(result.detections.class_ids).tolist()):
+            if count:
+                self.counts[result.class_names[class_id]] += count
+
+    def stop_clock(self) -> None:
+        self._ended = time.perf_counter()
+
+    def lines(self) -> list[str]:
+        lines = [self._speed(), _tally(self.counts, "detection")]
+        if self.distinct is not None:
+            lines.append(_tally(self.distinct, "distinct tracked object"))
+        if self.tiled_frames:
+            pictures = _count(self.tiled_frames, "picture")
+            lines.append(
+                f"Cut {pictures} into {_count(self.tiles, 'tile')}. --no-tile is quicker, and misses small objects"
+            )
+        if self.truncated_frames:
+            frames = _count(self.truncated_frames, "frame")
+            lines.append(f"The list was cut in {frames}, lowest scores first. Raise --max-detections")
+        if self.dropped:
+            lines.append(f"Dropped {_count(self.dropped, 'live frame')} to stay with the newest")
+        if self.outages:
+            lines.append(f"Lost the source {_count(self.outages, 'time')}")
+        if self.incomplete:
+            lines.append("Stopped before the end of the source")
+        if self.problems:
+            lines.append(f"{_count(len(self.problems), 'input')} could not be read in full:")
+            lines += [f"  {problem}" for problem in self.problems[:_MAX_PROBLEMS]]
+        if len(self.problems) > _MAX_PROBLEMS:
+            lines.append(f"  and {len(self.problems) - _MAX_PROBLEMS:,} more, named above")
+        return [printable(line) for line in lines]
+
+    def _speed(self) -> str:
+        whole = f"{_count(self.frames, 'frame')} in {self._ended - self._started:.1f} s"
+        if self.frames < 10:  # the first few are detected together, so they give no rate
+            return whole
+        return f"{whole}, {(self.frames - 1) / (self._ended - self._first_result):.1f} a second after the first"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _tally(counts: Mapping[str, int], noun: str) -> str:
+    classes = ", ".join(f"{name} ({count:,})" for name, count in Counter(counts).most_common() if count)
+    return _count(sum(counts.values()), noun) + (f": {classes}" if classes else "")

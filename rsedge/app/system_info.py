@@ -1,0 +1,137 @@
+"""What this machine has that rsedge can use, and the fix for what it lacks."""
+
+import importlib.metadata
+import os
+import platform
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rsedge.cuda.context import count_gpus, find_gpu, import_pycuda
+from rsedge.engines import why_no_gpu
+from rsedge.engines.library import tensorrt_version
+from rsedge.engines.plugin import load_plugin
+from rsedge.engines.requirements import cuda_kernels, supported_gpu
+from rsedge.errors import RsedgeError
+from rsedge.model import Model
+from rsedge.model.manifest import Engine
+from rsedge.native import cpu, find_library
+from rsedge.util.files import cache_dir
+from rsedge.util.text_tables import printable
+from rsedge.version import __version__
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    ok: bool
+    detail: str  # what was found, or else the cause and the fix
+
+
+def survey() -> list[Part]:
+    checks: dict[str, Callable[[], object]] = {
+        "rsedge": lambda: f"{__version__}, Python {platform.python_version()}, {platform.platform()}",
+        "CPU": lambda: f"{platform.machine()}, {os.cpu_count()} cores",
+        "OpenVINO": lambda: _version("openvino", "."),
+        "OpenCV": _opencv,
+        "CPU library": cpu.library_path,
+        "NVIDIA driver": lambda: f"runs CUDA up to {find_gpu().driver_cuda}",
+        "GPU": _gpus,
+        "TensorRT": tensorrt_version,
+        "pycuda": lambda: "built for CUDA {}.{}".format(*import_pycuda().get_version()),
+        "CUDA kernels": cuda_kernels,
+        "TensorRT plugin": _plugin,
+        "Training": lambda: f"torch {_version('torch', '.[train]')}",
+        "GeoTIFF": lambda: f"rasterio {_version('rasterio', '.[geo]')}",
+        "Cache": cache_dir,
+        "Default device": lambda: "cpu" if why_no_gpu() else "cuda:0",
+    }
+    return [_check(name, check) for name, check in checks.items()]
+
+
+def _check(name: str, check: Callable[[], object]) -> Part:
+    try:
+        return Part(name, True, str(check()))
+    except RsedgeError as error:
+        return Part(name, False, str(error))
+
+
+def _version(package: str, installs_it: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError as error:
+        raise RsedgeError(
+            f"{package} is not installed. In rsedge's folder, run: pip install '{installs_it}'"
+        ) from error
+
+
+def _opencv() -> str:
+    try:
+        import cv2
+    except ImportError as error:
+        raise RsedgeError(
+            f"OpenCV does not load ({error}). On a Jetson, make the environment with --system-site-packages, "
+            "and keep JetPack's numpy"
+        ) from error
+    has_gstreamer = cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER)
+    return f"{cv2.__version__}, {'with' if has_gstreamer else 'without'} GStreamer"
+
+
+def _gpus() -> str:
+    gpus = [supported_gpu(0), *map(find_gpu, range(1, count_gpus()))]
+    return "; ".join(
+        f"cuda:{gpu.index} {gpu}, {gpu.memory_bytes / 2**30:.0f} GiB{' shared with the CPU' if gpu.integrated else ''}"
+        for gpu in gpus
+    )
+
+
+def _plugin() -> object:
+    load_plugin()
+    return find_library("tensorrt")
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    info = model.info
+    described = {
+        "path": str(model.path),
+        "arch": info.arch,
+        "precision": info.precision,
+        "imgsz": info.input_hw or info.imgsz,
+        "stride": info.stride,
+        "conf": info.conf,
+        "classes": info.class_names,
+        "int8_proven": info.int8_proven,
+    }
+    if isinstance(model, Engine):
+        del described["int8_proven"]  # it speaks of stored ranges, which an engine does not keep
+        manifest = model.manifest
+        described |= {
+            "built_with": manifest.tensorrt,
+            "built_for": manifest.gpu,
+            "profile": str(manifest.profile),
+            "plugin": manifest.plugin is not None,
+            "runs_here": _check("", lambda: _runs_here(model)).detail,
+        }
+    return described
+
+
+def _runs_here(engine: Engine) -> str:
+    engine.check_runs_on(gpu=str(supported_gpu()), tensorrt=tensorrt_version())
+    return "yes"
+
+
+def as_json(parts: list[Part], model: Model) -> dict[str, Any]:
+    return {"machine": [asdict(part) for part in parts], "model": describe_model(model)}
+
+
+def as_text(parts: list[Part], model: Model) -> str:
+    machine = {part.name: part.detail if part.ok else f"MISSING: {part.detail}" for part in parts}
+    described = {
+        name.replace("_", " "): ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+        for name, value in describe_model(model).items()
+    }
+    sections = {"Machine": machine, "Model": described}
+    return "\n\n".join(
+        "\n".join([title, *(f"  {name:<17}{printable(text)}" for name, text in rows.items())])
+        for title, rows in sections.items()
+    )

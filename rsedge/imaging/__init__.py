@@ -1,0 +1,1 @@
+"""Reading images and rasters, and turning them into network inputs."""

@@ -1,0 +1,22 @@
+"""The model that runs when the user names none."""
+
+from dataclasses import replace
+
+from rsedge.model.loading import load_model
+from rsedge.model.model import Model
+from rsedge.util import cache
+
+
+def default_model() -> Model:
+    """The bundled model, as INT8 if that passed the accuracy gate when its ranges were stored."""
+    model = load_model()
+    if not model.info.int8_proven:
+        return model
+    # Quantising takes longer than all the rest of start-up, and loads libraries that are not needed afterwards.
+    key = cache.key_of("int8", model.content, packages=("rsedge.model", "rsedge_calibration"))
+    if (content := cache.load(key)) is None:
+        from rsedge.model.precision import int8_model
+
+        content = int8_model(model).content
+        cache.store(key, content)
+    return Model(model.path, replace(model.info, precision="int8"), content)

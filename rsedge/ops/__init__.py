@@ -1,0 +1,1 @@
+"""NMS, tiling, and the choice of input size."""

@@ -1,0 +1,50 @@
+"""Checking a `Runtime`'s arguments, and filling them in from the model."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from rsedge.errors import InputError
+from rsedge.model import ModelInfo
+from rsedge.structures.suppression import Suppression
+
+
+def suppression_for(
+    info: ModelInfo,
+    conf: float | None,
+    nms: Literal["soft", "hard", "none"] | None,
+    overlap: Literal["siou", "iou"],
+    sigma: float | None,
+    nms_threshold: float,
+    max_detections: int,
+) -> Suppression:
+    if conf is not None and not 0 <= conf <= 1:
+        raise InputError(f"conf must be from 0 to 1, not {conf!r}")
+    return Suppression(
+        min_score=info.conf if conf is None else conf,
+        method=nms or ("none" if info.nms_free else "soft"),
+        overlap=overlap,
+        sigma=info.sigma if sigma is None else sigma,
+        threshold=nms_threshold,
+        max_detections=max_detections,
+    )
+
+
+def class_ids_of(classes: Iterable[str | int], class_names: Sequence[str]) -> list[int]:
+    """The ids of classes given by name, in any letter case, or by number. An exact name comes first."""
+    ids = {
+        **{str(index): index for index in range(len(class_names))},
+        **{name.casefold(): index for index, name in enumerate(class_names)},
+        **{name: index for index, name in enumerate(class_names)},
+    }
+    wanted = []
+    for given in [classes] if isinstance(classes, str | int) else classes:
+        if isinstance(given, str):
+            found = ids.get(given, ids.get(given.strip().casefold()))
+        else:
+            found = given if given in range(len(class_names)) else None
+        if found is None:
+            raise InputError(f"This model has no class {given!r}. Its classes are: {', '.join(class_names)}")
+        wanted.append(found)
+    if not wanted:
+        raise InputError("classes is empty, so nothing would be reported. Name a class, or leave it out for all")
+    return wanted

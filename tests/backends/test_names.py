@@ -1,0 +1,56 @@
+"""The stand-ins accept no name of their own making, so whatever runs on them uses only names that really exist."""
+
+import inspect
+import re
+
+import pytest
+
+from tests.backends.stand_in_cuda import Machine, make_pycuda
+from tests.backends.stand_in_tensorrt import make_tensorrt
+
+
+def members(stand_in, path=()):
+    """The dotted path and the value of every public name."""
+    for name, member in vars(stand_in).items():
+        if not name.startswith("_"):
+            yield (*path, name), member
+            if inspect.isclass(member):
+                yield from members(member, (*path, name))
+
+
+def look_up(module, path):
+    for name in path:
+        assert hasattr(module, name), f"{'.'.join(path)} does not exist"
+        module = getattr(module, name)
+    return module
+
+
+@pytest.mark.parametrize("bindings", ["tensorrt_rtx", "tensorrt"])
+def test_every_tensorrt_name_and_argument_exists(bindings):
+    trt = pytest.importorskip(bindings)
+    names = dict(members(make_tensorrt(Machine())[0]))
+    assert ("IExecutionContext", "execute_async_v3") in names
+
+    for path, member in names.items():
+        real = look_up(trt, path)
+        if inspect.isfunction(member):
+            # pybind11 writes each overload's signature into the docstring.
+            overloads = [re.findall(r"(\w+): ", found) for found in re.findall(rf"{path[-1]}\((.*)\) ->", real.__doc__)]
+            ours = list(inspect.signature(member).parameters)
+            by_keyword = path[-1] == "set_timing_cache"
+            assert any(theirs == ours if by_keyword else len(theirs) >= len(ours) for theirs in overloads), path
+    for name, severity in make_tensorrt(Machine())[0].ILogger.Severity.__members__.items():
+        assert int(getattr(trt.ILogger.Severity, name)) == severity
+    assert {"phase_start", "step_complete", "phase_finish"} <= set(dir(trt.IProgressMonitor))
+
+
+def test_every_pycuda_name_exists():
+    cuda = pytest.importorskip("pycuda.driver", exc_type=ImportError)
+    stand_in = make_pycuda(Machine())
+
+    for path, _ in members(stand_in):
+        if path[0] != "mem_alloc":  # a function, for which the stand-in has the class of its result
+            look_up(cuda, path)
+    assert callable(cuda.mem_alloc)
+    assert cuda.host_alloc_flags.DEVICEMAP == stand_in.host_alloc_flags.DEVICEMAP
+    assert "mem_flags" in cuda.pagelocked_empty.__doc__

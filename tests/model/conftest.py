@@ -1,0 +1,3 @@
+from tests.export.conftest import data, model
+
+__all__ = ["data", "model"]
