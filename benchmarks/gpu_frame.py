@@ -15,7 +15,6 @@ import numpy as np
 
 from benchmarks.harness import ms_since, run_job
 from rsedge import Runtime
-from rsedge.backends import StageTimer
 from rsedge.cuda.context import current_context, find_gpu, import_pycuda
 from rsedge.cuda.memory import DeviceBuffer
 from rsedge.engines import why_no_gpu
@@ -49,9 +48,8 @@ def _latency(call: Callable[[], object]) -> list[float]:
 
 def _stages(runtime: Runtime, image: Image) -> dict[str, list[float]]:
     backend, watches = runtime.backends.latency, [Stopwatch() for _ in range(CALLS // 5)]
-    assert isinstance(backend, StageTimer)
     for watch in watches:
-        backend.time_stages(image, runtime.framing.layout(HW, still=False), watch)
+        backend.time_stages(image, runtime.framing.layout(HW, still=False), runtime.suppression, watch)
     return {f"  {stage}": _percentiles([watch.laps_ms[stage] for watch in watches]) for stage in watches[0].laps_ms}
 
 

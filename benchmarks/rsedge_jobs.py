@@ -42,6 +42,7 @@ def floor(model: str | None, clip: str) -> dict:
     """The same compiled network on a canvas that never changes, plus the decoder alone, each with every core."""
     import av
 
+    from rsedge.imaging.letterbox import fill_canvas
     from rsedge.sources import open_source
 
     start = time.perf_counter()
@@ -53,10 +54,10 @@ def floor(model: str | None, clip: str) -> dict:
     with rsedge.Runtime(model, device="cpu") as runtime, open_source(clip) as source:
         frame = next(iter(source))
         layout = runtime.framing.layout((frame.height, frame.width), still=False)
-        network = runtime.backends.throughput.network(layout.input_hw)
-        requests = [
-            network.prepare(frame.pixels, layout.views[0]) for _ in range(2 * runtime.backends.throughput.concurrency)
-        ]
+        pipeline = runtime.backends.throughput
+        requests = [pipeline.runner.request(layout.input_hw) for _ in range(2 * pipeline.concurrency)]
+        for request in requests:
+            fill_canvas(request.canvas, frame.pixels, layout.views[0])
 
         def infer(count: int) -> None:
             for index in range(count + len(requests)):
@@ -64,7 +65,7 @@ def floor(model: str | None, clip: str) -> dict:
                 if index >= len(requests):
                     request.wait()
                 if index < count:
-                    request.start()
+                    request.start(runtime.suppression.min_score)
 
         infer(len(requests))
         start = time.perf_counter()

@@ -16,6 +16,13 @@ class DeviceError(RsedgeError, RuntimeError):
     """The GPU, its driver or TensorRT is missing, or has failed."""
 
 
+class ClosedError(RsedgeError):
+    """A `Runtime` was used after `close`."""
+
+    def __init__(self, message: str = "This Runtime is closed. Make a new one") -> None:
+        super().__init__(message)
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Turn a missing import inside the block into an error that names the extra to install."""

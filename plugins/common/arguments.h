@@ -12,6 +12,7 @@ inline const char* check_rule(const rsedge_suppression& rule) {
   if (!(rule.min_score >= 0 && is_finite(rule.min_score))) return "min_score must be a finite number, 0 or more";
   if (!(rule.sigma > 0 && is_finite(rule.sigma))) return "sigma must be a finite number above 0";
   if (!(rule.threshold >= 0 && rule.threshold <= 1)) return "the overlap threshold must be from 0 to 1";
+  if (rule.class_agnostic != 0 && rule.class_agnostic != 1) return "class_agnostic must be 0 or 1";
   if (rule.max_detections < 1 || rule.max_detections > RSEDGE_MAX_BOXES) {
     return "max_detections must be from 1 to 16,777,216";
   }

@@ -68,6 +68,10 @@ class Nms {
     const ZOrder curve(extent, kCellsPerSide);
     for (size_t i = 0; i < count; ++i) keyed_[i] = {curve.cell(candidates_[i].box), uint32_t(i)};
     sort_keyed();
+    if (rule.class_agnostic) {
+      if (count) suppressor_.run(order_.data(), int(count), rule);
+      return;
+    }
     sort_by([](const Candidate& candidate) { return uint32_t(candidate.class_id); });
     for (size_t first = 0, end = 0; first < order_.size(); first = end) {
       while (end < order_.size() && order_[end]->class_id == order_[first]->class_id) ++end;

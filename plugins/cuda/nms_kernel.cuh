@@ -196,8 +196,8 @@ class NmsKernel {
     if (blocks_.thread() == 0) write_count(kept, rule_.max_detections, out_, picture_);
   }
 
-  __device__ static bool may_touch(const Candidate& a, const Candidate& b) {
-    return (a.class_id == b.class_id) & intersects(a.box, b.box);
+  __device__ bool may_touch(const Candidate& a, const Candidate& b) const {
+    return ((a.class_id == b.class_id) | (rule_.class_agnostic != 0)) & intersects(a.box, b.box);
   }
 
   // 256 buckets to each halving of the score, from 1 down.

@@ -30,6 +30,7 @@ typedef struct {
   float sigma;            /* soft: a neighbour's score is multiplied by exp(-overlap^2 / sigma) */
   float threshold;        /* hard: a neighbour that overlaps by more is dropped */
   int32_t max_detections; /* rows of output for each picture */
+  int32_t class_agnostic; /* if 1, boxes of different classes suppress each other too */
 } rsedge_suppression;
 
 typedef struct {

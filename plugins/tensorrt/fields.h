@@ -14,7 +14,7 @@ namespace rsedge {
 // The names are EfficientNMS's where it has the same setting.
 class Fields {
  public:
-  explicit Fields(const rsedge_suppression& rule = {RSEDGE_SOFT, RSEDGE_SIOU, 0.25f, 0.3f, 0.45f, 5000})
+  explicit Fields(const rsedge_suppression& rule = {RSEDGE_SOFT, RSEDGE_SIOU, 0.25f, 0.3f, 0.45f, 5000, 0})
       : rule_(rule) {}
   Fields(const Fields&) = delete;  // the table points into this object
 
@@ -35,13 +35,14 @@ class Fields {
   using Type = nvinfer1::PluginFieldType;
 
   rsedge_suppression rule_;
-  const std::array<nvinfer1::PluginField, 6> table_ = {{
+  const std::array<nvinfer1::PluginField, 7> table_ = {{
       {"score_threshold", &rule_.min_score, Type::kFLOAT32, 1},
       {"max_output_boxes", &rule_.max_detections, Type::kINT32, 1},
       {"sigma", &rule_.sigma, Type::kFLOAT32, 1},
       {"iou_threshold", &rule_.threshold, Type::kFLOAT32, 1},
       {"method", &rule_.method, Type::kINT32, 1},
       {"overlap", &rule_.overlap, Type::kINT32, 1},
+      {"class_agnostic", &rule_.class_agnostic, Type::kINT32, 1},
   }};
   const nvinfer1::PluginFieldCollection collection_ = {int32_t(table_.size()), table_.data()};
 };

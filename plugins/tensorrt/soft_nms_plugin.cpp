@@ -131,7 +131,7 @@ class Creator final : public IPluginCreatorV3One {
       if (fields.set(given->fields[i])) continue;
       report(
           "the fields are score_threshold, sigma and iou_threshold (one FLOAT32 each), "
-          "and max_output_boxes, method and overlap (one INT32 each)");
+          "and max_output_boxes, method, overlap and class_agnostic (one INT32 each)");
       return nullptr;
     }
     return report(check_rule(fields.rule())) ? nullptr : new (std::nothrow) SoftNms(fields.rule());

@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from rsedge.backends import StageTimer
 from rsedge.errors import InputError, RsedgeError
 from rsedge.imaging.frames import Frame, Raster
 from rsedge.runtime import Runtime
@@ -125,8 +124,8 @@ def _time_in_turn(runtime: Runtime, frames: Iterator[Frame]) -> tuple[list[dict[
         layout = runtime.framing.layout((frame.height, frame.width), still=frame.still)
         backend = runtime.backends.for_views(len(layout.views))
         # Tiles run side by side, so their stages one after another would add up to more than the whole.
-        if isinstance(backend, StageTimer) and len(layout.views) == 1 and not isinstance(frame.pixels, Raster):
-            backend.time_stages(frame.pixels, layout, watch)
+        if len(layout.views) == 1 and not isinstance(frame.pixels, Raster):
+            backend.time_stages(frame.pixels, layout, runtime.suppression, watch)
         laps.append(watch.laps_ms)
         watch = Stopwatch()
     return laps, counts

@@ -1,16 +1,17 @@
-"""The ways to run a model, behind one small interface."""
+"""The ways to run a model: a pipeline does the letterbox and NMS, and a runner does the network between them."""
 
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 from rsedge.structures.detections import Detections
 from rsedge.structures.layout import Layout
 from rsedge.structures.pixels import Pixels
+from rsedge.structures.suppression import Suppression
 from rsedge.util.stopwatch import Stopwatch
 
 
 class Backend(Protocol):
-    """Made from a `Model` and a `Suppression`. Every method may be called from any thread, at any time."""
+    """A pipeline with its runner. Every method may be called from any thread, at any time."""
 
     @property
     def description(self) -> str:
@@ -20,16 +21,11 @@ class Backend(Protocol):
     def concurrency(self) -> int:
         """How many simultaneous calls of `detect` keep the device busy."""
 
-    def detect(self, pictures: Sequence[Pixels], layout: Layout) -> list[Detections]:
+    def detect(self, pictures: Sequence[Pixels], layout: Layout, suppression: Suppression) -> list[Detections]:
         """Detect in pictures of `layout.source_hw`: one result each, with all its views merged and boxes clipped."""
+
+    def time_stages(self, picture: Pixels, layout: Layout, suppression: Suppression, watch: Stopwatch) -> None:
+        """Do the work of `detect` for a layout of one view, one stage at a time, with a lap after each."""
 
     def close(self) -> None:
         """Release the device's memory. Safe to call twice."""
-
-
-@runtime_checkable
-class StageTimer(Protocol):
-    """A back end whose stages can be timed apart."""
-
-    def time_stages(self, picture: Pixels, layout: Layout, watch: Stopwatch) -> None:
-        """Do the work of `detect` for a layout of one view, one stage at a time, with a lap after each."""

@@ -5,11 +5,11 @@ import re
 from typing import NamedTuple
 
 from rsedge.backends import Backend
+from rsedge.backends.host_pipeline import HostPipeline
 from rsedge.engines import why_no_gpu
 from rsedge.errors import DeviceError, InputError
 from rsedge.model import Model
 from rsedge.model.manifest import Engine
-from rsedge.structures.suppression import Suppression
 
 logger = logging.getLogger(__name__)
 
@@ -32,31 +32,31 @@ def parse_device(device: str) -> tuple[str, int]:
     return named[1], int(named[2] or 0)
 
 
-def open_backends(model: Model, suppression: Suppression, device: str) -> Backends:
+def open_backends(model: Model, device: str) -> Backends:
     """Under "auto", the first GPU is taken if it can be used, and the choice is logged."""
     kind, index = parse_device(device)
     if kind == "cpu":
         if isinstance(model, Engine):
             raise InputError(f"{model.path} is a TensorRT engine, which needs a GPU. On the CPU, use its ONNX file")
-        return _on_cpu(model, suppression)
+        return _on_cpu(model)
 
     obstacle = why_no_gpu(index)
     if obstacle and (kind != "auto" or isinstance(model, Engine)):
         raise DeviceError(obstacle)
-    backends = _on_cpu(model, suppression) if obstacle else _on_gpu(model, suppression, index)
+    backends = _on_cpu(model) if obstacle else _on_gpu(model, index)
     if kind == "auto":
         logger.info("Running on %s. %s", backends.latency.description, obstacle or "It is the first GPU.")
     return backends
 
 
-def _on_cpu(model: Model, suppression: Suppression) -> Backends:
-    from rsedge.backends.openvino import OpenVinoBackend
+def _on_cpu(model: Model) -> Backends:
+    from rsedge.backends.openvino import OpenVinoRunner
 
-    return Backends(OpenVinoBackend(model, suppression), OpenVinoBackend(model, suppression, throughput=True))
+    return Backends(HostPipeline(OpenVinoRunner(model)), HostPipeline(OpenVinoRunner(model, throughput=True)))
 
 
-def _on_gpu(model: Model, suppression: Suppression, index: int) -> Backends:
+def _on_gpu(model: Model, index: int) -> Backends:
     from rsedge.backends.tensorrt import TensorRtBackend
 
-    backend = TensorRtBackend(model, suppression, index)
+    backend = TensorRtBackend(model, index)
     return Backends(backend, backend)

@@ -53,6 +53,7 @@ def append_plugin(graph: "onnx.ModelProto", suppression: Suppression) -> None:
         iou_threshold=float(suppression.threshold),
         method=METHODS.index(suppression.method),
         overlap=OVERLAPS.index(suppression.overlap),
+        class_agnostic=int(suppression.class_agnostic),
     )
     graph.graph.node.append(node)
     graph.opset_import.append(helper.make_opsetid(node.domain, 1))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rsedge.backends.reference import ReferenceBackend
+from rsedge.backends.reference import ReferenceRunner
 from rsedge.evaluation import EVAL_CONF, Scores
 from rsedge.export.checks import Check
 from rsedge.export.verdict import Run, Verdict
@@ -50,9 +50,9 @@ class Gate:
         return replace(verdict, runs=(*verdict.runs, self._measure(model, device)[0]))
 
     def _measure(self, model: Model, device: str | None) -> tuple[Run, Scores]:
-        check, backend = self._check, None if device else ReferenceBackend
+        check, runner = self._check, None if device else ReferenceRunner
         with Runtime(
-            model, device=device or "cpu", backend=backend, conf=EVAL_CONF, tile=check.tile, bands=check.bands
+            model, device=device or "cpu", runner=runner, conf=EVAL_CONF, tile=check.tile, bands=check.bands
         ) as runtime:
             name = runtime.description
             scores = check.measure(runtime, lambda _, done, total: self._report(f"Checking {name}", done, total))

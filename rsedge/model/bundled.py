@@ -19,4 +19,4 @@ def default_model() -> Model:
 
         content = int8_model(model).content
         cache.store(key, content)
-    return Model(model.path, replace(model.info, precision="int8"), content)
+    return Model(model.path, replace(model.info, precision="int8"), content, float_source=model)

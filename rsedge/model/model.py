@@ -110,6 +110,8 @@ class Model:
     path: Path
     info: ModelInfo
     content: bytes  # the ONNX graph, with rsedge's inputs and outputs
+    # Set where rsedge chose INT8 and the user did not, so that a runner for which INT8 is slower can decline it.
+    float_source: "Model | None" = field(default=None, kw_only=True)
 
     @cached_property
     def graph(self) -> "onnx.ModelProto":

@@ -39,6 +39,7 @@ class NmsParams(Structure):
         ("sigma", c_float),
         ("threshold", c_float),
         ("max_detections", c_int32),
+        ("class_agnostic", c_int32),
     )
 
 
@@ -102,6 +103,7 @@ def pack_nms_params(suppression: Suppression) -> NmsParams:
         suppression.sigma,
         threshold,
         suppression.max_detections,
+        bool(suppression.class_agnostic),
     )
 
 

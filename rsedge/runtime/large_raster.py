@@ -13,6 +13,7 @@ from rsedge.structures.boxes import overlaps
 from rsedge.structures.detections import Detections
 from rsedge.structures.layout import Layout, View
 from rsedge.structures.pixels import Image
+from rsedge.structures.suppression import Suppression
 from rsedge.util.prefetch import prefetch_map
 from rsedge.util.progress import ProgressFn, no_progress
 
@@ -22,12 +23,14 @@ _MAX_IN_MEMORY_PIXELS = (
 _DUPLICATE_IOU = 0.5  # the IoU from which boxes of one class from two views are one object
 
 
-def detect_raster(raster: Raster, layout: Layout, backend: Backend, *, report: ProgressFn = no_progress) -> Detections:
+def detect_raster(
+    raster: Raster, layout: Layout, backend: Backend, suppression: Suppression, *, report: ProgressFn = no_progress
+) -> Detections:
     """Detect in a raster of `layout.source_hw`. In a large one, the limit on detections applies to each view."""
     height, width = layout.source_hw
     if height * width <= _MAX_IN_MEMORY_PIXELS:
         image = raster.read((0, 0, width, height))
-        return Detections.empty() if image is None else backend.detect([image], layout)[0]
+        return Detections.empty() if image is None else backend.detect([image], layout, suppression)[0]
 
     def read_views() -> Iterator[tuple[View, Image | None]]:
         for view in layout.views:
@@ -37,7 +40,7 @@ def detect_raster(raster: Raster, layout: Layout, backend: Backend, *, report: P
         view, image = item
         if image is None:
             return Detections.empty()
-        return _to_source(backend.detect([image], _alone(view, layout.input_hw))[0], view)
+        return _to_source(backend.detect([image], _alone(view, layout.input_hw), suppression)[0], view)
 
     mosaic = _TileMerger(len(layout.views))
     with closing(prefetch_map(detect, read_views(), backend.concurrency)) as results:

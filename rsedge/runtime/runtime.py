@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from rsedge.backends import Backend
 from rsedge.backends.devices import Backends, open_backends
-from rsedge.errors import InputError, RsedgeError
+from rsedge.backends.host_pipeline import HostPipeline
+from rsedge.backends.runner import Runner
+from rsedge.errors import ClosedError, InputError, RsedgeError
 from rsedge.imaging.arrays import PixelFormat, as_pixels, is_batch
 from rsedge.imaging.frames import Frame, Raster, Result
 from rsedge.model import Model, load_model
@@ -40,7 +41,7 @@ class Runtime:
     """A model on a device. Any thread may call any method, and several may do so at once.
 
     Without `model`, the bundled one runs as INT8; a file runs in its own precision. Arguments left at None take the
-    model's values. `backend` makes a back end of the caller's own, in place of the one that `device` would choose.
+    model's values. `runner` makes a runner of the caller's own, in place of the one that `device` would choose.
     """
 
     def __init__(
@@ -58,7 +59,7 @@ class Runtime:
         sigma: float | None = None,
         nms_threshold: float = Suppression.threshold,
         max_detections: int = Suppression.max_detections,
-        backend: Callable[[Model, Suppression], Backend] | None = None,
+        runner: Callable[[Model], Runner] | None = None,
     ) -> None:
         if not isinstance(model, Model):
             model = default_model() if model is None else load_model(os.fspath(model))
@@ -71,10 +72,10 @@ class Runtime:
         self._sources: set[Source] = set()
         self._lock = threading.Lock()
         self._closed = False
-        if backend is None:
-            self.backends = open_backends(model, self.suppression, device)
+        if runner is None:
+            self.backends = open_backends(model, device)
         else:
-            self.backends = Backends(own := backend(model, self.suppression), own)
+            self.backends = Backends(own := HostPipeline(runner(model)), own)
 
     @property
     def description(self) -> str:
@@ -200,7 +201,7 @@ class Runtime:
 
     def _check_open(self) -> None:
         if self._closed:
-            raise RsedgeError("This Runtime is closed. Make a new one")
+            raise ClosedError
 
     def _detect_pictures(self, pictures: list[Pixels]) -> list[Detections]:
         self._check_open()
@@ -211,7 +212,8 @@ class Runtime:
         for hw, places in places_by_size.items():
             layout = self.framing.layout(hw, still=False)
             backend = self.backends.for_views(len(places) * len(layout.views))
-            found.update(zip(places, backend.detect([pictures[place] for place in places], layout), strict=True))
+            batch = [pictures[place] for place in places]
+            found.update(zip(places, backend.detect(batch, layout, self.suppression), strict=True))
         return [self._wanted(found[place]) for place in range(len(pictures))]
 
     def _detect_frame(self, frame: Frame, report: ProgressFn, *, throughput: bool) -> Result:
@@ -221,9 +223,9 @@ class Runtime:
         if isinstance(frame.pixels, Raster):
             from rsedge.runtime.large_raster import detect_raster
 
-            found = detect_raster(frame.pixels, layout, backend, report=report)
+            found = detect_raster(frame.pixels, layout, backend, self.suppression, report=report)
         else:
-            [found] = backend.detect([frame.pixels], layout)
+            [found] = backend.detect([frame.pixels], layout, self.suppression)
         return Result(frame, self._wanted(found), self.class_names, tiles=len(layout.views) - 1)
 
     def _detect_live(self, source: Source) -> Generator[Result, None, None]:

@@ -25,6 +25,7 @@ class Suppression:
     sigma: float = 0.3  # soft: a neighbour's score is multiplied by exp(-overlap^2 / sigma)
     threshold: float = 0.45  # hard: a neighbour that overlaps by more is dropped
     max_detections: int = 5000
+    class_agnostic: bool = False  # boxes of different classes suppress each other too
 
     def __post_init__(self) -> None:
         is_count = isinstance(self.max_detections, Integral) and 1 <= self.max_detections <= MAX_BOXES
@@ -35,6 +36,7 @@ class Suppression:
             ("sigma", 0 < self.sigma < math.inf, "above 0"),
             ("threshold", 0 <= self.threshold <= 1, "from 0 to 1"),
             ("max_detections", is_count, f"a whole number from 1 to {MAX_BOXES:,}"),
+            ("class_agnostic", self.class_agnostic in (False, True), "True or False"),
         ):
             if not is_valid:
                 raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")

@@ -22,7 +22,7 @@ def key_of(*parts: object, packages: Iterable[str]) -> str:
     folders = [
         folder for name in packages if (spec := find_spec(name)) for folder in spec.submodule_search_locations or ()
     ]
-    sources = [file.read_bytes() for folder in folders for file in sorted(Path(folder).glob("*.py"))]
+    sources = [file.read_bytes() for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
     for part in (*parts, *sources):
         digest.update(hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest())
     return digest.hexdigest()

@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from rsedge.backends.openvino import OpenVinoBackend
+from rsedge.backends.host_pipeline import HostPipeline
+from rsedge.backends.openvino import OpenVinoRunner
 from rsedge.backends.openvino.library import int16_saturates
-from rsedge.backends.openvino.network import Predictions
+from rsedge.backends.runner import Predictions
 from rsedge.imaging.letterbox import to_tensor
 from rsedge.model import Model, ModelInfo, describe
-from rsedge.structures.layout import whole_view
-from rsedge.structures.suppression import Suppression
+from rsedge.structures.layout import whole_layout
 from rsedge_calibration import measure_ranges, quantise
 from rsedge_calibration.graphs import set_nodes
 from rsedge_calibration.session import open_session
@@ -92,7 +92,7 @@ def with_float_weights(model):
 
 def on_openvino(model, picture, min_score=0.0):
     hw = picture.shape[:2]
-    [(boxes, scores)] = OpenVinoBackend(model, Suppression(min_score)).network(hw).run([(picture, whole_view(hw, hw))])
+    [(boxes, scores)] = HostPipeline(OpenVinoRunner(model)).predict([picture], whole_layout(hw, hw), min_score)
     candidates = scores.max(axis=-1) >= min_score
     return Predictions(boxes[candidates], scores[candidates])
 

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from rsedge.backends.reference import ReferenceBackend
+from rsedge.backends.host_pipeline import HostPipeline
+from rsedge.backends.reference import ReferenceRunner
 from rsedge.model import Model, ModelInfo, describe
 from rsedge.structures.layout import whole_layout
 from rsedge.structures.pixels import Yuv420
@@ -90,7 +91,7 @@ def as_yuv(image, **colour):
 
 def assert_finds_the_spots(found, picture, layout, rule=RULE, tolerance=0.01):
     """The same as the CPU's letterbox, ONNX Runtime and the CPU's NMS, but for scores on the very threshold."""
-    (expected,) = ReferenceBackend(spot_model(), rule).detect([picture], layout)
+    (expected,) = HostPipeline(ReferenceRunner(spot_model())).detect([picture], layout, rule)
     assert len(expected) > 0
     assert found.truncated == expected.truncated
     assert np.all(np.diff(found.scores) <= 0)

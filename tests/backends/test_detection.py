@@ -35,7 +35,7 @@ def no_warnings(caplog):
 
 @pytest.fixture
 def backend(device):
-    with closing(TensorRtBackend(spot_model(), RULE)) as backend:
+    with closing(TensorRtBackend(spot_model())) as backend:
         yield backend
 
 
@@ -55,7 +55,7 @@ def on_gpu(gpu, rows):
 def test_every_frame_of_a_video_gets_its_own_boxes_and_keeps_them(backend):
     frames = [spotted(seed, HW) for seed in range(5)]
 
-    results = [backend.detect([frame], LAYOUT)[0] for frame in frames]
+    results = [backend.detect([frame], LAYOUT, RULE)[0] for frame in frames]
 
     for found, frame in zip(results, frames, strict=True):
         assert_finds_the_spots(found, frame, LAYOUT)
@@ -64,7 +64,7 @@ def test_every_frame_of_a_video_gets_its_own_boxes_and_keeps_them(backend):
 def test_graph_and_plain_launches_agree(backend):
     frame, other = spotted(0, HW), spotted(1, HW)
 
-    plain, _, replayed = (backend.detect([picture], LAYOUT)[0] for picture in (frame, other, frame))
+    plain, _, replayed = (backend.detect([picture], LAYOUT, RULE)[0] for picture in (frame, other, frame))
 
     assert any(slot._graph for slot in backend._pool.slots)
     np.testing.assert_array_equal(replayed.boxes, plain.boxes)
@@ -82,7 +82,7 @@ def test_a_failed_capture_is_noticed_and_no_result_is_stale(backend, monkeypatch
 
     monkeypatch.setattr(ExecutionContext, "enqueue", spoil_the_capture)
     for frame in (spotted(seed, HW) for seed in range(4)):
-        assert_finds_the_spots(backend.detect([frame], LAYOUT)[0], frame, LAYOUT)
+        assert_finds_the_spots(backend.detect([frame], LAYOUT, RULE)[0], frame, LAYOUT)
 
     assert caplog.text.count("no CUDA graph could be made") == 1
     caplog.clear()
@@ -92,28 +92,28 @@ def test_timing_the_stages_leaves_detection_as_it_was(backend):
     first, second, watch = spotted(0, HW), spotted(1, HW), Stopwatch()
 
     for _ in range(3):
-        backend.time_stages(first, LAYOUT, watch)
+        backend.time_stages(first, LAYOUT, RULE, watch)
 
     assert list(watch.laps_ms) == ["copy", "upload", "letterbox", "network", "suppress", "download"]
-    assert_finds_the_spots(backend.detect([second], LAYOUT)[0], second, LAYOUT)
+    assert_finds_the_spots(backend.detect([second], LAYOUT, RULE)[0], second, LAYOUT)
 
 
 def test_odd_sizes_in_any_order_match_the_cpu(backend):
     for seed, hw in enumerate([HW, (333, 127), (333, 127), (97, 101), HW, HW, (41, 500), (333, 127)]):
         layout, picture = whole_layout(hw, fit_input(hw, 128, 32)), spotted(seed, hw)
-        assert_finds_the_spots(backend.detect([picture], layout)[0], picture, layout)
+        assert_finds_the_spots(backend.detect([picture], layout, RULE)[0], picture, layout)
 
 
 def test_large_frames_go_up_shrunk_and_give_what_they_do_from_gpu_memory(backend, device):
     hw = 540, 960
     layout, frames = whole_layout(hw, (96, 128)), [spotted(seed, hw) for seed in range(3)]
 
-    from_host = [*backend.detect(frames[:2], layout), *backend.detect(frames[2:], layout)]
+    from_host = [*backend.detect(frames[:2], layout, RULE), *backend.detect(frames[2:], layout, RULE)]
 
     assert max(slot.frames.host.nbytes for slot in backend._pool.slots) < frames[0].nbytes / 8
     for found, frame in zip(from_host, frames, strict=True):
         with on_gpu(device, frame) as (address, stream):
-            mixed = backend.detect([DeviceImage(address, hw, 3 * hw[1], stream=stream), frame], layout)
+            mixed = backend.detect([DeviceImage(address, hw, 3 * hw[1], stream=stream), frame], layout, RULE)
         assert len(found) > 0
         for other in mixed:
             np.testing.assert_array_equal(other.boxes, found.boxes)
@@ -126,7 +126,7 @@ def test_red_is_red_in_every_form(backend, device):
 
     with on_gpu(device, padded) as (address, stream):
         forms = image, image[:, ::-1], as_yuv(image), DeviceImage(address, HW, padded.shape[1], stream=stream)
-        assert [set(backend.detect([form], LAYOUT)[0].class_ids) for form in forms] == [{0}] * 4
+        assert [set(backend.detect([form], LAYOUT, RULE)[0].class_ids) for form in forms] == [{0}] * 4
 
 
 @pytest.mark.parametrize("colour", [{}, {"bt709": True, "full_range": True}])
@@ -138,30 +138,30 @@ def test_yuv_frames_on_the_host_and_on_the_gpu_match_the_cpu(backend, device, co
         with on_gpu(device, nv12) as (address, stream):
             there = DeviceImage(address, HW, nv12.shape[1], nv12=True, stream=stream, **colour)
             for form in (there, frame):
-                assert_finds_the_spots(backend.detect([form], LAYOUT)[0], frame, LAYOUT, tolerance=0.05)
+                assert_finds_the_spots(backend.detect([form], LAYOUT, RULE)[0], frame, LAYOUT, tolerance=0.05)
 
 
 def test_a_host_address_given_as_a_gpu_frame_is_refused(backend):
     image = spotted(0, HW)
 
     with pytest.raises(InputError, match="not in GPU memory"):
-        backend.detect([DeviceImage(image.ctypes.data, HW, 3 * HW[1])], LAYOUT)
+        backend.detect([DeviceImage(image.ctypes.data, HW, 3 * HW[1])], LAYOUT, RULE)
 
-    assert_finds_the_spots(backend.detect([image], LAYOUT)[0], image, LAYOUT)
+    assert_finds_the_spots(backend.detect([image], LAYOUT, RULE)[0], image, LAYOUT)
 
 
 def test_batches_of_any_length_keep_their_order(backend):
     for length in (3, 3, 7, 1, 0, 19):
         pictures = [spotted(length + seed, HW) for seed in range(length)]
-        for found, picture in zip(backend.detect(pictures, LAYOUT), pictures, strict=True):
+        for found, picture in zip(backend.detect(pictures, LAYOUT, RULE), pictures, strict=True):
             assert_finds_the_spots(found, picture, LAYOUT)
 
 
 def test_tiles_are_merged_however_many_runs_they_take(device):
-    with closing(TensorRtBackend(spot_model(), UNSUPPRESSED)) as backend:
+    with closing(TensorRtBackend(spot_model())) as backend:
         for seed, (hw, length) in enumerate([((300, 430), 1)] * 3 + [((100, 200), 2)] * 3 + [((500, 300), 2)]):
             layout, pictures = tiled_layout(hw, (128, 128)), [spotted(seed + 9 * i, hw) for i in range(length)]
-            for found, picture in zip(backend.detect(pictures, layout), pictures, strict=True):
+            for found, picture in zip(backend.detect(pictures, layout, UNSUPPRESSED), pictures, strict=True):
                 assert_finds_the_spots(found, picture, layout, UNSUPPRESSED)
 
 
@@ -170,20 +170,20 @@ def test_tiles_are_merged_however_many_runs_they_take(device):
 def test_an_engine_file_serves_any_threshold_and_batch(device, tmp_path, profile, rule):
     engine = build_engine(spot_model(), tmp_path / "spots.engine", profile)
 
-    with closing(TensorRtBackend(engine, rule)) as backend:
+    with closing(TensorRtBackend(engine)) as backend:
         for length in (1, 1, 1, 4):
             pictures = [spotted(length + seed, HW) for seed in range(length)]
-            for found, picture in zip(backend.detect(pictures, LAYOUT), pictures, strict=True):
+            for found, picture in zip(backend.detect(pictures, LAYOUT, rule), pictures, strict=True):
                 assert_finds_the_spots(found, picture, LAYOUT, rule)
 
 
 def test_a_cut_list_keeps_the_best_and_is_flagged(device):
     picture = spotted(0, HW)
 
-    with closing(TensorRtBackend(spot_model(), RULE)) as backend:
-        (everything,) = backend.detect([picture], LAYOUT)
-    with closing(TensorRtBackend(spot_model(), replace(RULE, max_detections=5))) as backend:
-        (cut,) = backend.detect([picture], LAYOUT)
+    with closing(TensorRtBackend(spot_model())) as backend:
+        (everything,) = backend.detect([picture], LAYOUT, RULE)
+    with closing(TensorRtBackend(spot_model())) as backend:
+        (cut,) = backend.detect([picture], LAYOUT, replace(RULE, max_detections=5))
 
     assert (everything.truncated, cut.truncated) == (False, True)
     np.testing.assert_array_equal(cut.scores, everything.scores[:5])

@@ -28,7 +28,7 @@ FRAME = spotted(0, HW)
 
 @pytest.fixture
 def backend(machine):
-    with closing(TensorRtBackend(spot_model(), RULE)) as backend:
+    with closing(TensorRtBackend(spot_model())) as backend:
         yield backend
 
 
@@ -42,7 +42,7 @@ def calls_of_a_later_frame(machine, detect):
 
 @pytest.mark.parametrize("layout", [LAYOUT, tiled_layout(HW, (64, 64))], ids=["whole", "tiled"])
 def test_a_frame_costs_one_upload_one_graph_launch_and_one_download(machine, backend, layout):
-    calls = calls_of_a_later_frame(machine, lambda: backend.detect([FRAME], layout))
+    calls = calls_of_a_later_frame(machine, lambda: backend.detect([FRAME], layout, RULE))
 
     assert calls == {"upload": 1, "graph": 1, "download": 1}
 
@@ -50,16 +50,16 @@ def test_a_frame_costs_one_upload_one_graph_launch_and_one_download(machine, bac
 def test_on_a_jetson_a_frame_costs_one_graph_launch(machine):
     machine.integrated = True
 
-    with closing(TensorRtBackend(spot_model(), RULE)) as backend:
-        assert calls_of_a_later_frame(machine, lambda: backend.detect([FRAME], LAYOUT)) == {"graph": 1}
+    with closing(TensorRtBackend(spot_model())) as backend:
+        assert calls_of_a_later_frame(machine, lambda: backend.detect([FRAME], LAYOUT, RULE)) == {"graph": 1}
 
 
 def test_two_cameras_of_different_sizes_each_keep_a_graph(machine, backend):
     other = whole_layout((90, 160), LAYOUT.input_hw)
 
     def detect():
-        backend.detect([FRAME], LAYOUT)
-        backend.detect([FRAME[:90, :160]], other)
+        backend.detect([FRAME], LAYOUT, RULE)
+        backend.detect([FRAME[:90, :160]], other, RULE)
 
     assert calls_of_a_later_frame(machine, detect) == {"upload": 2, "graph": 2, "download": 2}
 
@@ -74,14 +74,14 @@ def test_one_frame_is_uploaded_while_the_last_is_in_the_network(machine, backend
 
     monkeypatch.setattr(machine, "wait", wait_for_the_other)
     with ThreadPoolExecutor(2) as callers:
-        for (found,) in callers.map(backend.detect, [[FRAME]] * 2, [LAYOUT] * 2):
+        for (found,) in callers.map(backend.detect, [[FRAME]] * 2, [LAYOUT] * 2, [RULE] * 2):
             assert_finds_the_spots(found, FRAME, LAYOUT)
 
 
 def test_a_folder_of_many_sizes_needs_two_engines_and_no_more_memory_than_its_largest(machine, backend):
     def detect(sizes):
         for hw in sizes:
-            backend.detect([np.zeros((*hw, 3), np.uint8)], whole_layout(hw, fit_input(hw, 128, 32)))
+            backend.detect([np.zeros((*hw, 3), np.uint8)], whole_layout(hw, fit_input(hw, 128, 32)), RULE)
         return sum(len(memory) for memory, _ in machine.allocations.values())
 
     # From 363 pixels square, a picture goes up shrunk.
@@ -94,9 +94,9 @@ def test_a_folder_of_many_sizes_needs_two_engines_and_no_more_memory_than_its_la
 
 
 def test_a_model_of_fixed_size_takes_batches_of_any_length(machine):
-    with closing(TensorRtBackend(spot_model(input_hw=LAYOUT.input_hw), RULE)) as backend:
+    with closing(TensorRtBackend(spot_model(input_hw=LAYOUT.input_hw))) as backend:
         for length in (4, 1, 3):
-            for found in backend.detect([FRAME] * length, LAYOUT):
+            for found in backend.detect([FRAME] * length, LAYOUT, RULE):
                 assert_finds_the_spots(found, FRAME, LAYOUT)
 
 
@@ -112,8 +112,8 @@ def test_other_thresholds_need_no_other_engine(machine):
 def test_the_plugins_results_are_used_only_with_its_own_settings(machine, tmp_path, rule, selected_from):
     engine = build_engine(spot_model(), tmp_path / "m.engine", Profile(LAYOUT.input_hw))
 
-    with closing(TensorRtBackend(engine, rule)) as backend:
-        assert_finds_the_spots(backend.detect([FRAME], LAYOUT)[0], FRAME, LAYOUT, rule)
+    with closing(TensorRtBackend(engine)) as backend:
+        assert_finds_the_spots(backend.detect([FRAME], LAYOUT, rule)[0], FRAME, LAYOUT, rule)
         assert backend._pool.slots[0].pipeline._shape[2] == selected_from
 
 
@@ -129,21 +129,21 @@ def test_everything_happens_on_the_gpu_that_was_named(machine):
         assert_finds_the_spots(runtime.detect(FRAME), FRAME, LAYOUT)
         assert {gpu for _, gpu in machine.allocations.values()} == {1}
 
-        with closing(TensorRtBackend(spot_model(), RULE)) as first, pytest.raises(InputError, match="is on GPU 1, and"):
-            first.detect([DeviceImage(next(iter(machine.allocations)), HW, 3 * HW[1])], LAYOUT)
+        with closing(TensorRtBackend(spot_model())) as first, pytest.raises(InputError, match="is on GPU 1, and"):
+            first.detect([DeviceImage(next(iter(machine.allocations)), HW, 3 * HW[1])], LAYOUT, RULE)
 
 
 @pytest.mark.parametrize("closed", [True, False], ids=["closed", "forgotten"])
 def test_nothing_is_left_on_the_gpu(machine, closed):
-    backend = TensorRtBackend(spot_model(), RULE)
-    calls_of_a_later_frame(machine, lambda: backend.detect([FRAME], LAYOUT))
+    backend = TensorRtBackend(spot_model())
+    calls_of_a_later_frame(machine, lambda: backend.detect([FRAME], LAYOUT, RULE))
     assert machine.allocations and machine.graphs
 
     if closed:
         backend.close()
         backend.close()
         with pytest.raises(RsedgeError, match="closed"):
-            backend.detect([FRAME], LAYOUT)
+            backend.detect([FRAME], LAYOUT, RULE)
     else:
         backend = None
         gc.collect()
@@ -160,7 +160,7 @@ def test_a_call_that_is_under_way_outlives_close_and_then_releases(machine, back
         wait(handle)
 
     monkeypatch.setattr(machine, "wait", close_meanwhile)
-    (found,) = backend.detect([FRAME], LAYOUT)
+    (found,) = backend.detect([FRAME], LAYOUT, RULE)
 
     assert_finds_the_spots(found, FRAME, LAYOUT)
     assert not machine.allocations
@@ -171,7 +171,7 @@ def test_close_stops_a_build_in_another_thread_at_its_next_step(machine, backend
     monkeypatch.setattr(machine, "wait_for_device", lambda: (meeting.wait(), meeting.wait()))
 
     with ThreadPoolExecutor(1) as worker:
-        building = worker.submit(backend.detect, [FRAME], LAYOUT)
+        building = worker.submit(backend.detect, [FRAME], LAYOUT, RULE)
         meeting.wait()
         backend.close()
         meeting.wait()
@@ -202,7 +202,7 @@ def test_one_ctrl_c_ends_a_run_that_waits_for_its_engine(machine, tmp_path, monk
 
 def test_a_capture_is_put_off_while_an_engine_is_built(machine, backend, tmp_path):
     def detect(*progress):
-        assert_finds_the_spots(backend.detect([FRAME], LAYOUT)[0], FRAME, LAYOUT)
+        assert_finds_the_spots(backend.detect([FRAME], LAYOUT, RULE)[0], FRAME, LAYOUT)
 
     detect()
     build_engine(spot_model(), tmp_path / "m.engine", Profile((64, 64)), report=detect)
@@ -213,18 +213,18 @@ def test_a_capture_is_put_off_while_an_engine_is_built(machine, backend, tmp_pat
 
 
 def test_a_lane_sets_itself_up_only_once_the_others_capture_has_ended(machine, backend, monkeypatch):
-    backend.detect([FRAME], LAYOUT)
+    backend.detect([FRAME], LAYOUT, RULE)
     enqueue, others = pipeline.CudaPipeline.enqueue, []
 
     def call_the_other_lane_meanwhile(self):
         if not others:
-            others.append(worker.submit(backend.detect, [FRAME], LAYOUT))
+            others.append(worker.submit(backend.detect, [FRAME], LAYOUT, RULE))
             wait(others, timeout=0.3)
         enqueue(self)
 
     monkeypatch.setattr(pipeline.CudaPipeline, "enqueue", call_the_other_lane_meanwhile)
     with ThreadPoolExecutor(1) as worker:
-        backend.detect([FRAME], LAYOUT)
+        backend.detect([FRAME], LAYOUT, RULE)
 
     assert_finds_the_spots(others[0].result()[0], FRAME, LAYOUT)
     assert len(machine.graphs) == 1
@@ -234,7 +234,7 @@ def test_an_engine_that_fails_during_capture_is_not_replayed(machine, backend, c
     machine.faults.add("capture")
 
     for frame in (spotted(seed, HW) for seed in range(4)):
-        assert_finds_the_spots(backend.detect([frame], LAYOUT)[0], frame, LAYOUT)
+        assert_finds_the_spots(backend.detect([frame], LAYOUT, RULE)[0], frame, LAYOUT)
 
     assert not machine.graphs
     assert caplog.text.count("when stream is capturing") == 1
@@ -252,24 +252,24 @@ def test_an_engine_that_fails_during_capture_is_not_replayed(machine, backend, c
 def test_a_failure_names_tensorrts_cause_and_the_next_call_works(machine, backend, fault, message):
     machine.faults.add(fault)
     with pytest.raises(DeviceError, match=message):
-        backend.detect([FRAME], LAYOUT)
+        backend.detect([FRAME], LAYOUT, RULE)
 
     machine.faults.clear()
-    assert_finds_the_spots(backend.detect([FRAME], LAYOUT)[0], FRAME, LAYOUT)
+    assert_finds_the_spots(backend.detect([FRAME], LAYOUT, RULE)[0], FRAME, LAYOUT)
 
 
 def test_running_out_of_memory_is_said_and_survived(machine, backend):
-    calls_of_a_later_frame(machine, lambda: backend.detect([FRAME], LAYOUT))
+    calls_of_a_later_frame(machine, lambda: backend.detect([FRAME], LAYOUT, RULE))
     machine.free_bytes = 1 << 18
 
     with pytest.raises(DeviceError, match="out of memory"):
-        backend.detect([FRAME], tiled_layout(HW, (64, 64)))
+        backend.detect([FRAME], tiled_layout(HW, (64, 64)), RULE)
 
-    assert_finds_the_spots(backend.detect([FRAME], LAYOUT)[0], FRAME, LAYOUT)
+    assert_finds_the_spots(backend.detect([FRAME], LAYOUT, RULE)[0], FRAME, LAYOUT)
 
 
 def test_a_picture_of_too_many_tiles_is_refused(backend, monkeypatch):
     monkeypatch.setattr(pipeline, "MAX_BOXES", 640)
 
     with pytest.raises(InputError, match=r"more than the GPU takes at once \(10\)"):
-        backend.detect([FRAME], tiled_layout(HW, (64, 64)))
+        backend.detect([FRAME], tiled_layout(HW, (64, 64)), RULE)

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 from rsedge import Runtime
-from rsedge.backends.openvino import backend
+from rsedge.backends.openvino import runner
 from rsedge.backends.openvino.compiling import compile_model
 from rsedge.backends.openvino.library import int16_saturates
 from rsedge.backends.openvino.unsigned import make_unsigned
-from rsedge.backends.reference import ReferenceBackend
+from rsedge.backends.reference import ReferenceRunner
 from rsedge.datasets import load_dataset
 from rsedge.evaluation import EVAL_CONF, evaluate
 from rsedge.model import Model, describe, load_model
@@ -33,7 +33,7 @@ from tests.backends.networks import (
 )
 from tests.backends.spots import spot_model, spotted
 
-FP32_HINT, SEVEN_BIT = 0.005, 0.08  # unadapted, the error is above 1
+EXACT, SEVEN_BIT = 0.005, 0.08  # unadapted, the error is above 1
 
 
 @pytest.mark.parametrize("stem_kernel", [3, 6])
@@ -41,7 +41,7 @@ FP32_HINT, SEVEN_BIT = 0.005, 0.08  # unadapted, the error is above 1
 def test_raw_int8_outputs_match_onnx_runtime(activation, stem_kernel):
     model = shallow_model(activation, int8=True, stem_kernel=stem_kernel)
 
-    assert relative_error(model) < (SEVEN_BIT if activation == "silu" and int16_saturates() else FP32_HINT)
+    assert relative_error(model) < (SEVEN_BIT if activation == "silu" and int16_saturates() else EXACT)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_raw_int8_outputs_match_onnx_runtime_without_vnni(pytestconfig):
 
     errors = json.loads(done.stdout)
     assert errors["saturates"]
-    assert errors["relu"] < FP32_HINT
+    assert errors["relu"] < EXACT
     assert max(errors["silu"], errors["float weights"]) < SEVEN_BIT
 
 
@@ -118,7 +118,7 @@ def test_a_picture_with_no_likely_row_gives_nothing_and_the_next_is_unharmed(bun
 
 
 def int8_maps(dataset):
-    backends = ({"device": "cpu"}, {"backend": ReferenceBackend})
+    backends = ({"device": "cpu"}, {"runner": ReferenceRunner})
     return [evaluate(Runtime(default_model(), conf=EVAL_CONF, **each), dataset).map for each in backends]
 
 
@@ -137,7 +137,7 @@ def test_int8_map_on_real_images_is_within_a_point_of_onnx_runtime(real_data):
 
 def test_pictures_of_many_sizes_compile_five_times_at_most(monkeypatch):
     compiled = []
-    monkeypatch.setattr(backend, "compile_model", lambda *job: compiled.append(job[1]) or compile_model(*job))
+    monkeypatch.setattr(runner, "compile_model", lambda *job: compiled.append(job[1]) or compile_model(*job))
     runtime = Runtime(spot_model(), device="cpu", imgsz=640)
 
     for seed, hw in enumerate(np.random.default_rng(0).integers(20, 400, (100, 2)).tolist()):

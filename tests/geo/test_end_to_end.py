@@ -77,11 +77,11 @@ def test_a_video_and_the_subtitles_beside_it_map_each_object_once(run, flight, t
 def test_the_map_is_complete_after_ctrl_c(run, flight, backend, tmp_path, monkeypatch):
     detect = backend.detect
 
-    def interrupt_once(pictures, layout):
+    def interrupt_once(*arguments):
         if len(backend.layouts) == 15:
             monkeypatch.setattr(backend, "detect", detect)
             signal.raise_signal(signal.SIGINT)
-        return detect(pictures, layout)
+        return detect(*arguments)
 
     monkeypatch.setattr(backend, "concurrency", 1)
     monkeypatch.setattr(backend, "detect", interrupt_once)

@@ -1,10 +1,10 @@
-"""Pictures of painted rectangles, and a back end that finds whatever part of one a view shows it."""
+"""Pictures of painted rectangles, and a runner that finds whatever part of one a view shows it."""
 
 import cv2
 import numpy as np
 
-from rsedge.imaging.letterbox import letterbox
-from rsedge.ops.nms import apply_nms
+from rsedge.backends.host_pipeline import HostPipeline
+from rsedge.backends.runner import BlockingRunner, Predictions
 from rsedge.structures.suppression import Suppression
 
 MAX_BLOBS = 64
@@ -19,31 +19,35 @@ def paint(hw, boxes):
     return image
 
 
-class BlobBackend:
+class BlobRunner(BlockingRunner):
     """Reports every bright blob as class 0, and favours fragments by scoring small blobs highest."""
 
     description = "blobs"
-    concurrency = 2
 
-    def __init__(self, model=None, suppression=None):
-        self.suppression = suppression or Suppression()
-        self.layouts = []
-
-    def detect(self, pictures, layout):
-        self.layouts.append(layout)
-        return [self._detect(picture, layout) for picture in pictures]
-
-    def close(self):
+    def __init__(self, model=None):
         pass
 
-    def _detect(self, picture, layout):
-        boxes = np.zeros((len(layout.views), MAX_BLOBS, 4), np.float32)
-        scores = np.zeros((len(layout.views), MAX_BLOBS, 1), np.float32)
-        for index, view in enumerate(layout.views):
-            for blob, (x, y, width, height) in enumerate(_blobs(letterbox(picture, view, layout.input_hw))):
-                boxes[index, blob] = x, y, x + width, y + height
-                scores[index, blob] = 0.8 + 0.1 / (width * height)
-        return apply_nms(boxes, scores, layout, self.suppression)
+    def run(self, image):
+        boxes, scores = np.zeros((1, MAX_BLOBS, 4), np.float32), np.zeros((1, MAX_BLOBS, 1), np.float32)
+        for blob, (x, y, width, height) in enumerate(_blobs(image)):
+            boxes[0, blob] = x, y, x + width, y + height
+            scores[0, blob] = 0.8 + 0.1 / (width * height)
+        return Predictions(boxes, scores)
+
+
+class BlobBackend(HostPipeline):
+    """It records the layouts that it is given."""
+
+    def __init__(self):
+        super().__init__(BlobRunner())
+        self.layouts = []
+
+    def detect(self, pictures, layout, suppression=None):
+        self.layouts.append(layout)
+        return super().detect(pictures, layout, suppression or Suppression())
+
+    def close(self):
+        """Several runs may share it."""
 
 
 def _blobs(canvas):

@@ -45,6 +45,11 @@ def _tiles():
     return Case(boxes - 40, scores, Layout((150, 261), (160, 160), views), Suppression(max_detections=400))
 
 
+def _mixed_classes():
+    """Each object is found under several classes."""
+    return crowd(100, 7, spacing=25)._replace(class_ids=np.arange(100, dtype=np.int32) % 3)
+
+
 _SQUARE = (10, 10, 30, 30)
 
 CASES = {
@@ -58,6 +63,9 @@ CASES = {
     "hard S-IoU": unscaled(crowd(100, 4, spacing=20), method="hard", threshold=0.3),
     "no suppression": unscaled(crowd(100, 4, scores=(0, 1)), method="none"),
     "ties": unscaled(scene([_SQUARE] * 3 + [(90, 10, 99, 30)] * 3, [0.5] * 6, [0, 1, 0, 0, 0, 1]), min_score=1e-4),
+    "class-agnostic": unscaled(_mixed_classes(), class_agnostic=True),
+    "class-agnostic, hard": unscaled(_mixed_classes(), class_agnostic=True, method="hard", overlap="iou"),
+    "mixed classes kept apart": unscaled(_mixed_classes()),
     "not numbers": _not_numbers(),
     "one great pile": unscaled(pile(300), min_score=0.001),
     "a long chain": unscaled(chain(90)),

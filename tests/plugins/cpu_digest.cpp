@@ -58,7 +58,8 @@ void nms() {
   }
   for (float& score : scores) score = float(between(0, 100)) / 100;
   const rsedge_predictions in = {boxes.data(), scores.data(), nullptr, nullptr, 1, 1, count, classes, 0, 0};
-  const rsedge_suppression rule = {between(RSEDGE_SOFT, RSEDGE_NONE), between(0, 1), 0.3f, 0.2f, 0.45f, count};
+  const rsedge_suppression rule = {between(RSEDGE_SOFT, RSEDGE_NONE), between(0, 1), 0.3f, 0.2f, 0.45f, count,
+                                   between(0, 1)};
 
   int32_t kept;
   std::vector<float> found(5 * count);

@@ -6,7 +6,7 @@
 
 int main() {
   using namespace rsedge;
-  const rsedge_suppression rule = {RSEDGE_SOFT, RSEDGE_SIOU, 0, 1, 0, 1};
+  const rsedge_suppression rule = {RSEDGE_SOFT, RSEDGE_SIOU, 0, 1, 0, 1, 0};
   int rises = 0;
   for (int penalty = 0; penalty < kFullPenalty; ++penalty)
     rises += decayed(1, penalty + 1, rule) > decayed(1, penalty, rule);

@@ -38,7 +38,7 @@ def plain_nms(boxes, scores, class_ids, rule):
     while waiting:
         best = max(waiting, key=waiting.__getitem__)  # the first of equals
         kept[best] = waiting.pop(best)
-        for i in [i for i in waiting if class_ids[i] == class_ids[best]]:
+        for i in [i for i in waiting if rule.class_agnostic or class_ids[i] == class_ids[best]]:
             overlap = max(overlap_of(boxes[best], boxes[i]), 0)
             if rule.method == "soft":
                 waiting[i] *= math.exp(-(overlap**2) / rule.sigma)

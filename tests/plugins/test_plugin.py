@@ -66,6 +66,7 @@ def test_a_real_runtime_loads_and_creates_it(library, runtime, tmp_path):
         "iou_threshold": default.threshold,
         "method": default.method,
         "overlap": default.overlap,
+        "class_agnostic": default.class_agnostic,
     }
     assert seen["refused"] == [True, True, True]
     assert "sigma must be a finite number above 0" in said and "the fields are score_threshold" in said

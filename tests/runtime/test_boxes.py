@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from rsedge import Runtime
 from rsedge.structures.boxes import iou
 from tests.backends.spots import spot_model
-from tests.ops.painted import BlobBackend, paint
+from tests.ops.painted import BlobRunner, paint
 from tests.runtime.results import assert_identical, share_matched
 from tests.sources.clips import write_video
 
@@ -23,7 +23,7 @@ def test_odd_sizes_round_trip_within_half_a_pixel(height, width, place):
     x, y = round(place * (width - 21)), round((1 - place) * (height - 13))
     box = [x, y, x + 21, y + 13]
 
-    found = Runtime(spot_model(), imgsz=640, backend=BlobBackend).detect(paint((height, width), [box]))
+    found = Runtime(spot_model(), imgsz=640, runner=BlobRunner).detect(paint((height, width), [box]))
 
     np.testing.assert_allclose(found.boxes, [box], atol=0.5)
 

@@ -69,8 +69,8 @@ def test_detecting_loads_no_torch_prints_nothing_and_opens_no_connection(run_off
 
 def test_another_back_end_needs_neither_openvino_nor_pyav_and_opens_no_connection(run_offline):
     modules, attempts = run_offline(
-        _DETECT + "import rsedge.backends.tensorrt; from rsedge.backends.reference import ReferenceBackend\n"
-        "rsedge.Runtime(imgsz=128, backend=ReferenceBackend).detect(picture)"
+        _DETECT + "import rsedge.backends.tensorrt; from rsedge.backends.reference import ReferenceRunner\n"
+        "rsedge.Runtime(imgsz=128, runner=ReferenceRunner).detect(picture)"
     )
 
     assert attempts == []

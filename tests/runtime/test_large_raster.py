@@ -22,9 +22,11 @@ def small_rasters_go_through_windows(monkeypatch):
     monkeypatch.setattr(large_raster, "_MAX_IN_MEMORY_PIXELS", 0)
 
 
-def detect(path, backend=None, layout_of=tiled_layout, **options):
+def detect(path, backend=None, layout_of=tiled_layout, suppression=None, **options):
     raster = GeoTiff(path)
-    return detect_raster(raster, layout_of(raster.hw, INPUT_HW), backend or BlobBackend(), **options)
+    return detect_raster(
+        raster, layout_of(raster.hw, INPUT_HW), backend or BlobBackend(), suppression or Suppression(), **options
+    )
 
 
 @pytest.mark.parametrize("side", [4, 26, 30, 70, 110, 130, 500])
@@ -51,7 +53,7 @@ def test_rows_of_parked_cars_are_each_found_once(tmp_path):
 def test_a_cut_in_any_window_is_flagged(tmp_path):
     path = write_tiff(tmp_path / "a.tif", paint((300, 300), [(5, 5, 15, 15), (25, 5, 35, 15)]))
 
-    found = detect(path, BlobBackend(suppression=Suppression(max_detections=1)))
+    found = detect(path, suppression=Suppression(max_detections=1))
 
     assert len(found) == 1 and found.truncated
 
@@ -95,11 +97,12 @@ from pathlib import Path
 from rsedge.imaging import raster
 from rsedge.ops.tiling import tiled_layout
 from rsedge.runtime.large_raster import detect_raster
+from rsedge.structures.suppression import Suppression
 from tests.ops.painted import BlobBackend
 
 raster._CACHE_BYTES = 8 * 2**20  # so that both files are many times the cache
 scene = raster.GeoTiff(Path(sys.argv[1]))
-found = detect_raster(scene, tiled_layout(scene.hw, (640, 640)), BlobBackend())
+found = detect_raster(scene, tiled_layout(scene.hw, (640, 640)), BlobBackend(), Suppression())
 print(len(found), re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 """
 

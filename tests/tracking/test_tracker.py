@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rsedge import Runtime
-from rsedge.backends.reference import ReferenceBackend
+from rsedge.backends.reference import ReferenceRunner
 from rsedge.imaging.frames import Frame
 from rsedge.structures.detections import Detections
 from rsedge.structures.pixels import Yuv420
@@ -98,7 +98,7 @@ def test_objects_that_come_back_into_view_are_not_counted_again(flight):
 
 def test_an_object_keeps_its_id_across_the_seams_of_tiles():
     tracker, ids = Tracker(), []
-    with Runtime(spot_model(), device="cpu", tile=True, conf=0.5, backend=ReferenceBackend) as runtime:
+    with Runtime(spot_model(), device="cpu", tile=True, conf=0.5, runner=ReferenceRunner) as runtime:
         for index in range(36):
             image = np.full((192, 320, 3), 60, np.uint8)
             image[96 : 96 + CELL, index * CELL : (index + 1) * CELL] = (0, 0, 255)

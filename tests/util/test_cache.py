@@ -1,5 +1,7 @@
+import importlib
 import os
 import pwd
+from pathlib import Path
 
 import pytest
 
@@ -98,3 +100,14 @@ def test_a_key_changes_with_the_code_that_makes_the_entry(tmp_path, monkeypatch)
         keys.add(cache.key_of("same", packages=["maker"]))
 
     assert len(keys) == 2
+
+
+@pytest.mark.parametrize("package", ["rsedge.backends.openvino", "rsedge_calibration"])
+def test_a_change_in_any_code_that_shapes_a_compiled_model_compiles_it_again(folder, monkeypatch, package):
+    detect()
+    edited, read_bytes = Path(importlib.import_module(package).__file__), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read_bytes(path) + (b"#" if path == edited else b""))
+
+    detect()
+
+    assert len(list(folder.iterdir())) == 2

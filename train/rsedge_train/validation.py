@@ -1,56 +1,42 @@
 """Scoring a model while it is still in torch, through the Runtime that will deploy it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
+from rsedge.backends.runner import BlockingRunner, Predictions
 from rsedge.datasets import Dataset
 from rsedge.evaluation import EVAL_CONF, Scores, evaluate, frames_of, score
-from rsedge.imaging.letterbox import letterbox, to_tensor
+from rsedge.imaging.letterbox import to_tensor
 from rsedge.model import Model, ModelInfo
-from rsedge.ops.nms import apply_nms, soft_nms
+from rsedge.ops.nms import soft_nms
 from rsedge.runtime import Runtime
-from rsedge.structures.detections import Detections
-from rsedge.structures.layout import Layout
-from rsedge.structures.pixels import Pixels
-from rsedge.structures.suppression import Suppression
+from rsedge.structures.pixels import Image
 from rsedge_train.models.detector import Detector
 
 _SIGMAS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.5)
 _MAX_CANDIDATES = 50_000  # in an image
 
 
-@dataclass(frozen=True)
-class _TorchBackend:
-    network: Detector
-    model: Model
-    suppression: Suppression
-    description: str = "torch"
-    concurrency: int = 1
+class TorchRunner(BlockingRunner):
+    description = "torch"
+    streams = 0  # torch uses every core for one image, so nothing is gained by overlapping two
+
+    def __init__(self, network: Detector) -> None:
+        self._network = network
+        self._device = next(network.parameters()).device
 
     @torch.inference_mode()
-    def detect(self, pictures: Sequence[Pixels], layout: Layout) -> list[Detections]:
-        found = []
-        for picture in pictures:
-            assert isinstance(picture, np.ndarray)
-            tensors = (to_tensor(letterbox(picture, view, layout.input_hw)[None]) for view in layout.views)
-            outputs = [self.network.predict(torch.from_numpy(each).to(self.network.anchors.device)) for each in tensors]
-            boxes, scores = (torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True))
-            found.append(apply_nms(boxes, scores, layout, self.suppression))
-        return found
-
-    def close(self) -> None:
-        """The network belongs to the trainer."""
+    def run(self, image: Image) -> Predictions:
+        boxes, scores = self._network.predict(torch.from_numpy(to_tensor(image[None])).to(self._device))
+        return Predictions(boxes.cpu().numpy(), scores.cpu().numpy())
 
 
 def runtime_for(network: Detector, info: ModelInfo, **options: Any) -> Runtime:
     model, bands = Model(Path(info.arch), info, b""), info.training["recipe"]["bands"]
-    return Runtime(model, bands=bands, backend=partial(_TorchBackend, network), **options)
+    return Runtime(model, bands=bands, runner=lambda _: TorchRunner(network), **options)
 
 
 def validate(network: Detector, info: ModelInfo, dataset: Dataset) -> Scores:

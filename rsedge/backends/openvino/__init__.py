@@ -1,5 +1,5 @@
-"""The CPU back end."""
+"""The CPU runner."""
 
-from rsedge.backends.openvino.backend import OpenVinoBackend
+from rsedge.backends.openvino.runner import OpenVinoRunner
 
-__all__ = ["OpenVinoBackend"]
+__all__ = ["OpenVinoRunner"]

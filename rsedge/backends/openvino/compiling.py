@@ -15,7 +15,7 @@ def compile_model(model: Model, input_hw: tuple[int, int], streams: int) -> ov.C
     """The model for one uint8 canvas, of the kind that `take_canvas` chooses."""
     # Pinned threads would wait behind the decoder and the application while another core is idle.
     settings = {**FP32_HINT, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
-    key = cache.key_of(model.content, input_hw, settings, platform(), packages=[__package__])
+    key = cache.key_of(model.content, input_hw, settings, platform(), packages=[__package__, "rsedge_calibration"])
     if (exported := cache.load(key)) is not None:
         try:
             return core().import_model(exported, "CPU", settings)

@@ -1,23 +1,46 @@
 """OpenVINO, loaded without its telemetry, and what it makes of this CPU."""
 
+import importlib
 import os
 import sys
 from functools import cache
 
 import numpy as np
 
-# `import openvino` tries to import its model converter, which reports each import to Intel. It does without the
-# converter if that import fails, and an application can still import it by name afterwards.
-_CONVERTER = "openvino.tools.ovc"
-_hide_converter = _CONVERTER not in sys.modules
-if _hide_converter:
-    sys.modules[_CONVERTER] = None  # type: ignore[assignment]
-try:
-    import openvino as ov
-finally:
-    if _hide_converter:
-        del sys.modules[_CONVERTER]
+from rsedge.util.fork import ForkGuard
 
+_CONVERTER = "openvino.tools.ovc"
+
+
+def _import_without_telemetry() -> None:
+    """`import openvino` also imports its model converter, which reports that to Intel.
+
+    Here that part is put off until the host program itself asks for `openvino.convert_model`.
+    """
+    sys.modules[_CONVERTER] = None  # type: ignore[assignment]
+    try:
+        package = importlib.import_module("openvino")
+    finally:
+        del sys.modules[_CONVERTER]
+    original = vars(package).get("__getattr__")
+
+    def load_converter(name: str) -> object:
+        if name in ("convert_model", "tools"):
+            vars(package)["convert_model"] = importlib.import_module(_CONVERTER).convert_model
+            return vars(package)[name]
+        if original:
+            return original(name)
+        raise AttributeError(f"module 'openvino' has no attribute {name!r}")
+
+    vars(package)["__getattr__"] = load_converter
+
+
+if "openvino" not in sys.modules:
+    _import_without_telemetry()
+
+import openvino as ov  # noqa: E402
+
+THREAD_POOL = ForkGuard("OpenVINO")
 VERSION = ".".join(ov.get_version().split(".")[:2])
 
 # Left to itself, OpenVINO computes in bf16 on recent x86 and in FP16 on Arm, which moves boxes by whole pixels.

@@ -23,16 +23,16 @@ class TensorRtBackend:
 
     concurrency = 2
 
-    def __init__(self, model: Model, suppression: Suppression, index: int = 0) -> None:
+    def __init__(self, model: Model, index: int = 0) -> None:
         self._gpu = gpu = supported_gpu(index)
         self.description = f"GPU {index} ({gpu.name}, {tensorrt_version()}, {model.info.precision.upper()})"
         with current_context(gpu):
             self._engines = EngineSet(model, gpu)
-            self._pool = SlotPool(gpu, [StreamSlot(gpu, suppression) for _ in range(self.concurrency)], self._engines)
+            self._pool = SlotPool(gpu, [StreamSlot(gpu) for _ in range(self.concurrency)], self._engines)
         # pycuda's own clean-up leaks whatever is collected in a thread other than the one that made the context.
         weakref.finalize(self, self._pool.close)
 
-    def detect(self, pictures: Sequence[Pixels], layout: Layout) -> list[Detections]:
+    def detect(self, pictures: Sequence[Pixels], layout: Layout, suppression: Suppression) -> list[Detections]:
         if not pictures:
             return []
         with self._pool.slot_for(layout) as slot:
@@ -42,12 +42,12 @@ class TensorRtBackend:
             engine = self._engines.engine_for(layout.input_hw, len(pictures) * len(layout.views), self._stop_if_closed)
             at_once = even_batch_size(len(pictures), max(1, engine.manifest.profile.batch // len(layout.views)))
             groups = (pictures[first : first + at_once] for first in range(0, len(pictures), at_once))
-            return [found for group in groups for found in slot.detect(engine, group, layout)]
+            return [found for group in groups for found in slot.detect(engine, group, layout, suppression)]
 
-    def time_stages(self, picture: Pixels, layout: Layout, watch: Stopwatch) -> None:
+    def time_stages(self, picture: Pixels, layout: Layout, suppression: Suppression, watch: Stopwatch) -> None:
         with self._pool.slot_for(layout) as slot:
             engine = self._engines.engine_for(layout.input_hw, len(layout.views), self._stop_if_closed)
-            slot.time_stages(engine, picture, layout, watch.laps_ms)
+            slot.time_stages(engine, picture, layout, suppression, watch.laps_ms)
 
     def close(self) -> None:
         """A build that is under way, in any thread, stops at its next step."""

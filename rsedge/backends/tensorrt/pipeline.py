@@ -30,6 +30,7 @@ class BatchSpec:
     source_hw: tuple[int, int]
     input_hw: tuple[int, int]
     staged: StagedBatch
+    suppression: Suppression
 
 
 class CudaPipeline:

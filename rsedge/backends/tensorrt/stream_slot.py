@@ -27,8 +27,7 @@ log = logging.getLogger(__name__)
 class StreamSlot:
     """For one thread at a time, while its GPU is current. It keeps the CUDA graph of its latest job only."""
 
-    def __init__(self, gpu: Gpu, suppression: Suppression) -> None:
-        self._suppression = suppression
+    def __init__(self, gpu: Gpu) -> None:
         self.stream = import_pycuda().Stream(_NON_BLOCKING)
         self.frames, self.results = SharedBuffer(mapped=gpu.integrated), SharedBuffer(mapped=gpu.integrated)
         self._scratch = DeviceBuffer()
@@ -40,9 +39,13 @@ class StreamSlot:
     def is_set_for(self, layout: Layout) -> bool:
         return self.pipeline is not None and self.pipeline.job.source_hw == layout.source_hw
 
-    def detect(self, engine: LoadedEngine, pictures: Sequence[Pixels], layout: Layout) -> list[Detections]:
+    def detect(
+        self, engine: LoadedEngine, pictures: Sequence[Pixels], layout: Layout, suppression: Suppression
+    ) -> list[Detections]:
         staged = stage(pictures, layout, self.frames)
-        job = BatchSpec(engine, len(pictures), len(layout.views), layout.source_hw, layout.input_hw, staged)
+        job = BatchSpec(
+            engine, len(pictures), len(layout.views), layout.source_hw, layout.input_hw, staged, suppression
+        )
         try:
             # A job is captured when it comes a second time: TensorRT sets itself up during the first run of a shape.
             if (pipeline := self.pipeline) and pipeline.job == job:
@@ -58,7 +61,9 @@ class StreamSlot:
         self.stream.synchronize()
         return pipeline.read()
 
-    def time_stages(self, engine: LoadedEngine, picture: Pixels, layout: Layout, laps_ms: dict[str, float]) -> None:
+    def time_stages(
+        self, engine: LoadedEngine, picture: Pixels, layout: Layout, suppression: Suppression, laps_ms: dict[str, float]
+    ) -> None:
         """Add to `laps_ms` the time of each stage, run as a graph of its own and waited for."""
 
         def timed(name: str, work: Callable[[], object]) -> None:
@@ -68,7 +73,7 @@ class StreamSlot:
             watch.lap(name)
             laps_ms[name] += watch.laps_ms[name]
 
-        self.detect(engine, [picture], layout)
+        self.detect(engine, [picture], layout, suppression)
         assert self.pipeline
         timed("copy", partial(stage, [picture], layout, self.frames))
         timed("upload", partial(self.frames.upload, self.stream))
@@ -87,7 +92,7 @@ class StreamSlot:
         if job.engine not in self.networks:
             self.networks[job.engine] = ExecutionContext(job.engine)
         network = self.networks[job.engine]
-        self.pipeline = CudaPipeline(job, network, self._suppression, self._scratch, self.results, self.stream)
+        self.pipeline = CudaPipeline(job, network, job.suppression, self._scratch, self.results, self.stream)
         return self.pipeline
 
     def _capture_once(self, pipeline: CudaPipeline) -> None:
