@@ -24,9 +24,8 @@ from rsedge import Detections, Runtime
 from rsedge.backends.openvino.graph_optimizations import pool_rows_and_columns
 from rsedge.backends.openvino.library import core, int16_saturates, ov
 from rsedge.backends.openvino.unsigned import make_unsigned
-from rsedge.datasets import load_dataset
-from rsedge.evaluation import score
-from rsedge.evaluation.running import EVAL_CONF, match_classes
+from rsedge.datasets import load_dataset, match_classes
+from rsedge.evaluation import EVAL_CONF, score
 from rsedge.model import Model, load_model
 from rsedge.model.bundled import default_model
 from rsedge.ops.tiling import tiled_layout

@@ -39,13 +39,22 @@ def _document(file: Path) -> dict[str, Any] | None:
         raise
     except (RecursionError, ValueError) as error:
         raise LabelError("not usable JSON: it is nested too deeply, or a number is too long") from error
-    if not (isinstance(document, dict) and "images" in document and "annotations" in document):
+    if not (isinstance(document, dict) and "images" in document and {"annotations", "annotation"} & document.keys()):
         return None
+    _respell(document, "annotation", "annotations")
     for section in _SECTIONS:
         items = document.get(section)
         if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
             raise LabelError(f"{section!r} must be a list of objects")
+    for image in document["images"]:
+        _respell(image, "filename", "file_name")
     return document
+
+
+def _respell(item: dict[str, Any], variant: str, key: str) -> None:
+    """HIT-UAV, among others, spells two of COCO's keys in its own way."""
+    if variant in item:
+        item.setdefault(key, item.pop(variant))
 
 
 def _field(item: dict[str, Any], name: str) -> str:

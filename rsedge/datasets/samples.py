@@ -13,6 +13,8 @@ from rsedge.imaging.images import ImageHeader, read_header
 _ROUNDING_PIXELS = 0.5  # an overshoot that is not worth a mention
 _CENTRE_SLACK = 0.1  # how far outside its image a box's centre may lie, as a share of the image's side
 _MAX_BOX = 1.5  # in image sides
+# Formats without ignored regions mark them with a class. These are as `class_key` gives them.
+_REGION_CLASSES = ("dontcare", "dont care", "don't care", "ignored region", "ignored regions")
 
 
 class Classes:
@@ -32,16 +34,20 @@ class Classes:
             names = [name for name in names if first_spelling[class_key(name)] == name]
         if len(names) > MAX_CLASSES:
             raise InputError(f"{root} has {len(names):,} classes, and the limit is {MAX_CLASSES:,}")
-        self.names = tuple(names)
-        by_key = {class_key(name): class_id for class_id, name in enumerate(names)}
-        self._ids = {category: by_key[class_key(category)] for category in used if isinstance(category, str)}
+        kept = [position for position, name in enumerate(names) if class_key(name) not in _REGION_CLASSES]
+        self.names = tuple(names[position] for position in kept)
+        self._declared = len(names)
+        self._ids: dict[int | str | None, int] = {position: class_id for class_id, position in enumerate(kept)}
+        by_key = {class_key(name): class_id for class_id, name in enumerate(self.names)}
+        self._ids |= {
+            name: by_key[class_key(name)] for name in used if isinstance(name, str) and class_key(name) in by_key
+        }
 
-    def id_of(self, category: int | str) -> int:
-        if isinstance(category, str):
-            return self._ids[category]
-        if category >= len(self.names):
-            raise LabelError(f"class {category} has no name: the data set's classes are 0 to {len(self.names) - 1}")
-        return category
+    def id_of(self, category: int | str | None) -> int | None:
+        """None for an ignored region."""
+        if isinstance(category, int) and category >= self._declared:
+            raise LabelError(f"class {category} has no name: the data set's classes are 0 to {self._declared - 1}")
+        return self._ids.get(category)
 
 
 def make_sample(entry: Entry, classes: Classes, problems: Problems) -> Sample | None:
@@ -58,9 +64,9 @@ def make_sample(entry: Entry, classes: Classes, problems: Problems) -> Sample | 
         try:
             if not (box := _fitted(label, header, file, problems)):
                 continue
-            if label.category is None:
+            if (class_id := classes.id_of(label.category)) is None:
                 regions.append(box)
-            elif (key := (box, classes.id_of(label.category))) in objects:
+            elif (key := (box, class_id)) in objects:
                 problems.add(file, label.where, "repeats an earlier label, and is left out", fatal=False)
             else:
                 objects[key] = label.difficult

@@ -1,15 +1,15 @@
 """Scoring a model on a data set, through the runtime that users deploy."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.datasets.dataset import Dataset, Sample, class_key
-from rsedge.errors import InputError
+from rsedge.datasets.class_names import match_classes
+from rsedge.datasets.dataset import Dataset, Sample
 from rsedge.evaluation.scores import Scores
 from rsedge.evaluation.scoring import score
 from rsedge.imaging.bands import Bands
@@ -66,36 +66,6 @@ def frames_of(samples: Iterable[Sample], bands: Bands | None = None) -> Iterator
         yield Frame(
             index, 0.0, str(sample.path), sample.width, sample.height, read_image(sample.path, bands), still=True
         )
-
-
-def match_classes(
-    data_names: Sequence[str], model_names: Sequence[str], rename: Mapping[str, str]
-) -> NDArray[np.int32]:
-    """The model's id for each of the data's classes, or -1."""
-    model_ids = {class_key(name): class_id for class_id, name in enumerate(model_names)}
-    data_keys = [class_key(name) for name in data_names]
-    for old, new in rename.items():
-        if class_key(old) not in data_keys:
-            raise InputError(f"--rename {old}={new}: the data has no class {old!r}, only: {_listed(data_names)}")
-        if class_key(new) not in model_ids:
-            raise InputError(f"--rename {old}={new}: the model has no class {new!r}, only: {_listed(model_names)}")
-    if not rename and data_keys == [class_key(name) for name in model_names]:
-        return np.arange(len(data_keys), dtype=np.int32)  # right even where two classes bear one name
-    renamed = {class_key(old): class_key(new) for old, new in rename.items()}
-    matched = np.array([model_ids.get(renamed.get(key, key), -1) for key in data_keys], np.int32)
-    unknown = [name for name, class_id in zip(data_names, matched, strict=True) if class_id < 0]
-    if len(unknown) == len(data_names):
-        raise InputError(
-            f"The data's classes ({_listed(data_names)}) and the model's ({_listed(model_names)}) have no name in "
-            "common. Use a model that was trained on this data, or pair them with: rsedge eval --rename DATA=MODEL"
-        )
-    if unknown:
-        logger.warning("The model has no class called %s, so those objects are not scored", _listed(unknown))
-    return matched
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:20])) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
 
 
 def _relabelled(sample: Sample, model_ids: NDArray[np.int32]) -> Sample:
