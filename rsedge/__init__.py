@@ -9,20 +9,21 @@ from rsedge.version import __version__
 if TYPE_CHECKING:
     from rsedge.errors import RsedgeError
     from rsedge.geo.pose import Pose
-    from rsedge.imaging.frames import Result
     from rsedge.ops.nms import soft_nms
-    from rsedge.runtime import Runtime
+    from rsedge.outputs.result import Result
+    from rsedge.runtime import Runtime, Stream
     from rsedge.structures.detections import Detections
 
-__all__ = ["Detections", "Pose", "Result", "RsedgeError", "Runtime", "__version__", "soft_nms"]
+__all__ = ["Detections", "Pose", "Result", "RsedgeError", "Runtime", "Stream", "__version__", "soft_nms"]
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
 _MODULES = {
     "Detections": "rsedge.structures.detections",
     "Pose": "rsedge.geo.pose",
-    "Result": "rsedge.imaging.frames",
+    "Result": "rsedge.outputs.result",
     "RsedgeError": "rsedge.errors",
     "Runtime": "rsedge.runtime",
+    "Stream": "rsedge.runtime",
     "soft_nms": "rsedge.ops.nms",
 }
 

@@ -12,7 +12,7 @@ from rsedge.outputs import Output
 from rsedge.outputs.background import BackgroundWriter
 from rsedge.outputs.tables import StdoutOutput
 from rsedge.outputs.targets import is_address, is_map, plan_files
-from rsedge.runtime import Runtime
+from rsedge.runtime import Runtime, Stream
 from rsedge.sources import Source
 from rsedge.sources.files import is_still
 from rsedge.util.progress import ProgressFn, no_progress
@@ -20,7 +20,6 @@ from rsedge.util.progress import ProgressFn, no_progress
 if TYPE_CHECKING:
     from rsedge.geo.locator import Telemetry
     from rsedge.geo.pose import Camera
-    from rsedge.tracking import Tracker
 
 _FILE_BACKLOG = 4
 
@@ -67,16 +66,10 @@ class Job:
                 raise CancelledError
             report(what, done, total)
 
-        source, summary, tracker = self._source, Summary(), self._tracker(track)
+        source, summary = self._source, Summary()
         total = min(filter(None, (source.length, self._max_frames)), default=None)
-        results = runtime.stream(
-            source,
-            track=tracker or False,
-            telemetry=telemetry,
-            camera=camera,
-            max_frames=self._max_frames,
-            report=report_or_stop,
-        )
+        stream = Stream(runtime, track=self._tracks(track), telemetry=telemetry, camera=camera)
+        results = stream.run(source, max_frames=self._max_frames, report=report_or_stop)
         with ExitStack() as stack:
             outputs = self._open_outputs(stack)
             report("Starting", 0, total)
@@ -89,19 +82,14 @@ class Job:
         summary.stop_clock()
         summary.dropped, summary.outages, summary.problems = source.dropped, source.outages, list(source.problems)
         summary.incomplete = self._stopped and not source.live and summary.frames != total
-        if tracker:
-            summary.distinct = {runtime.class_names[class_id]: count for class_id, count in tracker.counts.items()}
+        summary.distinct = stream.counts if stream.tracker else None
         return summary
 
-    def _tracker(self, track: bool | None) -> "Tracker | None":
-        if track is None:
-            only_stills = self._source.paths and all(map(is_still, self._source.paths))
-            track = not only_stills and any(map(is_map, self._targets))
-        if not track:
-            return None
-        from rsedge.tracking import Tracker
-
-        return Tracker()
+    def _tracks(self, track: bool | None) -> bool:
+        if track is not None:
+            return track
+        only_stills = self._source.paths and all(map(is_still, self._source.paths))
+        return not only_stills and any(map(is_map, self._targets))
 
     def _open_outputs(self, stack: ExitStack) -> list[Output]:
         """Viewers come first: they take a result without waiting, while a file may make it wait."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rsedge.imaging.frames import Result
+from rsedge.outputs.result import Result
 from rsedge.util.text_tables import printable
 
 _MAX_PROBLEMS = 10

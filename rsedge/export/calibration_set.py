@@ -18,7 +18,7 @@ from rsedge.imaging.frames import Frame, Raster
 from rsedge.imaging.letterbox import letterbox
 from rsedge.ops.framing import Framing
 from rsedge.sources.files import Files, find_files, is_still
-from rsedge.structures.pixels import Image
+from rsedge.structures.pixels import DeviceImage, Image
 from rsedge.util.progress import ProgressFn, no_progress
 
 T = TypeVar("T")
@@ -134,6 +134,7 @@ def _canvases(frame: Frame, framing: Framing, most: int) -> Iterator[Image]:
     layout = framing.layout((frame.height, frame.width), still=frame.still)
     for view in spread(layout.views, most):
         if not isinstance(frame.pixels, Raster):
+            assert not isinstance(frame.pixels, DeviceImage)
             yield letterbox(frame.pixels, view, layout.input_hw)
         elif (window := frame.pixels.read(view.source, (view.target[3], view.target[2]))) is not None:
             yield letterbox(window, replace(view, source=(0, 0, *view.target[2:])), layout.input_hw)

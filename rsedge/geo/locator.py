@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rsedge.errors import InputError
 from rsedge.geo.georeference import raster_lat_lon
 from rsedge.geo.pose import Camera, Pose
+from rsedge.geo.pose_source import NoPoseError, PoseSource
 from rsedge.geo.subtitles import FlightLog, find_subtitles, read_subtitles
 from rsedge.imaging.frames import Frame
 from rsedge.imaging.raster import GeoTiff
@@ -21,7 +22,7 @@ from rsedge.structures.detections import Detections
 
 logger = logging.getLogger(__name__)
 
-Telemetry: TypeAlias = str | Path | Callable[[Frame], Pose | None]  # a DJI subtitle file, or each frame's pose
+Telemetry: TypeAlias = str | Path | PoseSource | Callable[[Frame], Pose | None]  # a path names DJI subtitles
 
 _MEANINGS = {
     "height": "height above the ground",
@@ -48,12 +49,15 @@ class Locator:
     def __init__(self, telemetry: Telemetry | None = None, camera: Camera | None = None) -> None:
         self._camera = camera or Camera()
         self._pose_of = telemetry if callable(telemetry) else None
-        self._named = None if telemetry is None or callable(telemetry) else Path(telemetry)
+        self._poses = telemetry if isinstance(telemetry, PoseSource) else None
+        self._named = Path(telemetry) if isinstance(telemetry, str | os.PathLike) else None
         self._log = None if self._named is None else self._read_log(self._named)
         self._video: str | None = None
         self._said: set[str] = set()
 
-    def locate(self, frame: Frame, detections: Detections) -> Detections:
+    def locate(self, frame: Frame, detections: Detections, pose: Pose | None = None) -> Detections:
+        if pose is not None:
+            return place(detections, pose, (frame.height, frame.width))
         if self._named is not None:
             self._check_one_video(frame)
         try:
@@ -66,6 +70,8 @@ class Locator:
     def _lat_lon(self, frame: Frame, detections: Detections) -> NDArray[np.float64] | None:
         if self._pose_of is not None:
             pose = self._pose_of(frame)
+        elif self._poses is not None:
+            pose = self._pose_from(self._poses, frame)
         elif isinstance(frame.pixels, GeoTiff):
             return raster_lat_lon(frame.pixels, _centres(detections)) if frame.pixels.crs_wkt else None
         elif frame.still:
@@ -77,6 +83,20 @@ class Locator:
             return None
         points = _centres(detections)
         return np.full_like(points, np.nan) if pose is None else pose.lat_lon(points, (frame.height, frame.width))
+
+    def _pose_from(self, poses: PoseSource, frame: Frame) -> Pose | None:
+        try:
+            fields = {**_LEVEL, **poses.fields_at(frame), **self._camera.known}
+        except NoPoseError as error:
+            reason = str(error)
+        else:
+            _require(fields, poses.description)
+            try:
+                return Pose(**fields)
+            except InputError:
+                reason = "The aircraft is not above its take-off point, or an angle is out of range. See --height."
+        self._warn(f"Some frames of {frame.source} have no positions, the first at {frame.time:.1f} s.", reason)
+        return None
 
     def _photo_pose(self, frame: Frame) -> Pose | None:
         from rsedge.geo.photo import read_tags

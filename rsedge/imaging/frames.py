@@ -1,12 +1,12 @@
-"""A frame on its way from a source, and the result that it becomes."""
+"""A frame on its way from a source."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
+from rsedge.errors import InputError
 from rsedge.imaging.letterbox import to_bgr
-from rsedge.structures.detections import Detections
-from rsedge.structures.pixels import Image, Yuv420
+from rsedge.structures.pixels import DeviceImage, Image, Pixels
 
 
 class Raster(ABC):
@@ -28,27 +28,13 @@ class Frame:
     source: str  # the file's path or the stream's address, without any password
     width: int
     height: int
-    pixels: Image | Yuv420 | Raster
+    pixels: Pixels | Raster
     still: bool = False  # a photograph or a scene, as against a frame of video
     captured_at: float | None = None  # Unix time, for live sources
 
     @cached_property
     def image(self) -> Image:
         """The upright picture as BGR. That of a very large raster is smaller than `width` by `height`."""
+        if isinstance(self.pixels, DeviceImage):
+            raise InputError("This frame is in GPU memory, so it has no image on the host. Use your own copy of it")
         return self.pixels.overview() if isinstance(self.pixels, Raster) else to_bgr(self.pixels)
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    frame: Frame
-    detections: Detections
-    class_names: tuple[str, ...]
-    tiles: int = 0  # how many tiles the picture was cut into; 0 if it was seen whole
-
-    @property
-    def image(self) -> Image:
-        return self.frame.image
-
-    @property
-    def time(self) -> float:
-        return self.frame.time

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from rsedge.imaging.frames import Result
+from rsedge.outputs.result import Result
 
 
 class Output(Protocol):

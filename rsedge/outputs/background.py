@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from rsedge.imaging.frames import Result
 from rsedge.outputs import Output
+from rsedge.outputs.result import Result
 
 
 class BackgroundWriter:

@@ -8,9 +8,9 @@ from typing import IO, Any
 
 import orjson
 
-from rsedge.imaging.frames import Result
 from rsedge.outputs.durable import writing
 from rsedge.outputs.records import BOX_DECIMALS, detection_records, frame_record
+from rsedge.outputs.result import Result
 from rsedge.util.files import atomic_path
 
 

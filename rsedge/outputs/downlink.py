@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.errors import InputError
-from rsedge.imaging.frames import Result
 from rsedge.outputs.drawing import annotated_frame
 from rsedge.outputs.encoding import H264Stream, video_size
+from rsedge.outputs.result import Result
 from rsedge.outputs.sidecar import Sidecar, received, tell_parent
 from rsedge.sources.names import normalized, public_name, redact
 

@@ -1,5 +1,7 @@
 """Annotated pictures that stay readable with hundreds of small boxes: thin outlines, a legend, and few labels."""
 
+from typing import Protocol
+
 import av
 import cv2
 import numpy as np
@@ -7,10 +9,11 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange, Colorspace
 from numpy.typing import NDArray
 
-from rsedge.imaging.frames import Result
+from rsedge.imaging.frames import Frame
 from rsedge.outputs.canvas import Canvas, Rgb, YuvMatrix
 from rsedge.outputs.lettering import legible_name
 from rsedge.sources.decoding import planes_of
+from rsedge.structures.detections import Detections
 from rsedge.structures.pixels import Image, Yuv420
 
 # Light enough for black text, and unlike asphalt, fields and water.
@@ -23,13 +26,26 @@ _MAX_LABELS = 60
 _LEGEND_ROWS = 12
 
 
+class Drawable(Protocol):
+    """The parts of a `Result` that are drawn."""
+
+    @property
+    def frame(self) -> Frame: ...
+
+    @property
+    def detections(self) -> Detections: ...
+
+    @property
+    def class_names(self) -> tuple[str, ...]: ...
+
+
 def class_colour(class_id: int) -> Rgb:
     return _PALETTE[class_id % len(_PALETTE)]
 
 
-def annotated_image(result: Result, longest_side: int | None = None) -> Image:
+def annotated_image(result: Drawable, longest_side: int | None = None) -> Image:
     """A BGR copy with the detections on it, shrunk first if it is larger than `longest_side`."""
-    image = result.image
+    image = result.frame.image
     height, width = image.shape[:2]
     if longest_side and max(height, width) > longest_side:
         scale = longest_side / max(height, width)
@@ -40,7 +56,7 @@ def annotated_image(result: Result, longest_side: int | None = None) -> Image:
     return image
 
 
-def annotated_frame(result: Result, hw: tuple[int, int]) -> VideoFrame:
+def annotated_frame(result: Drawable, hw: tuple[int, int]) -> VideoFrame:
     """A 4:2:0 frame of even size `hw` for an encoder. A picture of another shape gets black bars."""
     pixels = result.frame.pixels
     matrix = YuvMatrix(pixels.bt709, pixels.full_range) if isinstance(pixels, Yuv420) else YuvMatrix()
@@ -60,11 +76,11 @@ def annotated_frame(result: Result, hw: tuple[int, int]) -> VideoFrame:
     return frame
 
 
-def _yuv_planes(result: Result, height: int, width: int) -> list[Image]:
+def _yuv_planes(result: Drawable, height: int, width: int) -> list[Image]:
     pixels, half = result.frame.pixels, (height // 2, width // 2)
     if isinstance(pixels, Yuv420):
         return [_resized(pixels.y, height, width), _resized(pixels.u, *half), _resized(pixels.v, *half)]
-    packed = np.asarray(cv2.cvtColor(_resized(result.image, height, width), cv2.COLOR_BGR2YUV_I420), np.uint8)
+    packed = np.asarray(cv2.cvtColor(_resized(result.frame.image, height, width), cv2.COLOR_BGR2YUV_I420), np.uint8)
     return [packed[:height], *packed[height:].reshape(2, *half)]
 
 
@@ -75,7 +91,7 @@ def _resized(image: Image, height: int, width: int) -> Image:
     return np.asarray(cv2.resize(image, (width, height), interpolation=method))
 
 
-def _draw(canvas: Canvas, result: Result, window_xywh: tuple[int, int, int, int]) -> None:
+def _draw(canvas: Canvas, result: Drawable, window_xywh: tuple[int, int, int, int]) -> None:
     """Draw the detections of a picture that fills the window."""
     found, grid = result.detections, canvas.grid
     if not len(found):
@@ -94,7 +110,7 @@ def _draw(canvas: Canvas, result: Result, window_xywh: tuple[int, int, int, int]
     _draw_legend(canvas, result, counts, 2 * round(text_height * 0.7))
 
 
-def _draw_labels(canvas: Canvas, result: Result, boxes: NDArray[np.int32], thickness: int, height: int) -> None:
+def _draw_labels(canvas: Canvas, result: Drawable, boxes: NDArray[np.int32], thickness: int, height: int) -> None:
     """In a crowd, only boxes as wide as their labels get one. No label covers another."""
     found = result.detections
     is_crowd = len(found) > _LABEL_ALL_UP_TO
@@ -111,7 +127,7 @@ def _draw_labels(canvas: Canvas, result: Result, boxes: NDArray[np.int32], thick
             taken.append((x, x + width, y))
 
 
-def _label_text(result: Result, index: int, is_crowd: bool) -> str:
+def _label_text(result: Drawable, index: int, is_crowd: bool) -> str:
     found = result.detections
     class_id = int(found.class_ids[index])
     name = legible_name(result.class_names[class_id], class_id)
@@ -121,7 +137,7 @@ def _label_text(result: Result, index: int, is_crowd: bool) -> str:
     return track if is_crowd else f"{name} {track}".strip()
 
 
-def _draw_legend(canvas: Canvas, result: Result, counts: NDArray[np.intp], height: int) -> None:
+def _draw_legend(canvas: Canvas, result: Drawable, counts: NDArray[np.intp], height: int) -> None:
     rows = min(_LEGEND_ROWS, canvas.height // 2 // height)
     commonest = np.argsort(-counts, kind="stable")[: min(rows, np.count_nonzero(counts))]
     for row, class_id in enumerate(sorted(commonest.tolist())):

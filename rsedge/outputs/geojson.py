@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import orjson
 
 from rsedge.errors import InputError, RsedgeError
-from rsedge.imaging.frames import Result
 from rsedge.outputs.durable import DurableFile
-from rsedge.outputs.records import detection_records, frame_record
+from rsedge.outputs.records import detection_records, flattened, frame_record
+from rsedge.outputs.result import Result
 from rsedge.tracking.tracker import MEMORY_FRAMES
 
 logger = logging.getLogger(__name__)
@@ -138,6 +138,5 @@ def _merit(sighting: Record) -> tuple[bool, bool, float]:
 def _feature(record: Record) -> bytes:
     del record["width"], record["height"]
     point = {"type": "Point", "coordinates": [record.pop("lon"), record.pop("lat")]}
-    box = dict(zip(("x1", "y1", "x2", "y2"), record.pop("box"), strict=True))  # a GIS sorts and filters by no list
-    feature = {"type": "Feature", "geometry": point, "properties": record | box}
+    feature = {"type": "Feature", "geometry": point, "properties": flattened(record)}
     return orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -18,9 +18,9 @@ import numpy as np
 import orjson
 
 from rsedge.errors import InputError
-from rsedge.imaging.frames import Result
 from rsedge.outputs.drawing import annotated_image, class_colour
 from rsedge.outputs.pictures import encode_image
+from rsedge.outputs.result import Result
 from rsedge.sources import Source
 
 logger = logging.getLogger(__name__)

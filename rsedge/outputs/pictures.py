@@ -8,10 +8,10 @@ from pathlib import Path
 import cv2
 
 from rsedge.errors import RsedgeError
-from rsedge.imaging.frames import Result
 from rsedge.outputs import Output
 from rsedge.outputs.drawing import annotated_image
 from rsedge.outputs.durable import writing
+from rsedge.outputs.result import Result
 from rsedge.outputs.video import VideoOutput
 from rsedge.sources import Source
 from rsedge.sources.files import is_still

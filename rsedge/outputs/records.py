@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.imaging.frames import Frame, Result
+from rsedge.imaging.frames import Frame
+from rsedge.outputs.result import Result
+from rsedge.structures.detections import COLUMNS, Column
 
-BOX_DECIMALS, _SCORE_DECIMALS, _DEGREE_DECIMALS, _TIME_DECIMALS = 1, 4, 8, 6
+BOX_DECIMALS, _SCORE_DECIMALS, _TIME_DECIMALS = 1, 4, 6
+_LISTS = {"box": ("x1", "y1", "x2", "y2")} | {c.key: c.parts for c in COLUMNS.values() if c.key and c.parts}
 
 
 def frame_record(frame: Frame) -> dict[str, Any]:
@@ -30,14 +33,33 @@ def detection_records(result: Result) -> list[dict[str, Any]]:
         {"box": box, "score": score, "class": names[class_id], "class_id": class_id}
         for box, score, class_id in zip(*columns, strict=True)
     ]
-    if found.track_ids is not None:
-        for record, track in zip(records, found.track_ids.tolist(), strict=True):
-            record["track"] = track if track >= 0 else None
-    if found.lat_lon is not None:
-        known = np.flatnonzero(np.isfinite(found.lat_lon).all(axis=1))
-        for index, (lat, lon) in zip(known.tolist(), _rounded(found.lat_lon[known], _DEGREE_DECIMALS), strict=True):
-            records[index].update(lat=lat, lon=lon)
+    for name, column in COLUMNS.items():
+        if (values := getattr(found, name)) is not None:
+            _add_column(records, column, values)
     return records
+
+
+def flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """A detection's record with a name for every number, since a table or a GIS sorts and filters by no list."""
+    flat = dict(record)
+    for key, parts in _LISTS.items():
+        if key in flat:
+            flat.update(zip(parts, flat.pop(key), strict=True))
+    return flat
+
+
+def _add_column(records: list[dict[str, Any]], column: Column, values: NDArray[Any]) -> None:
+    """An unknown number is left out, and an unknown id is null."""
+    if column.decimals is None:
+        for record, value in zip(records, values.tolist(), strict=True):
+            record[column.key or column.item] = value if value >= 0 else None
+        return
+    known = np.flatnonzero(np.isfinite(values).all(axis=tuple(range(1, values.ndim))))
+    for index, value in zip(known.tolist(), _rounded(values[known], column.decimals), strict=True):
+        if column.parts and not column.key:
+            records[index].update(zip(column.parts, value, strict=True))
+        else:
+            records[index][column.key or column.item] = value
 
 
 def _rounded(values: NDArray[Any], decimals: int) -> list[Any]:

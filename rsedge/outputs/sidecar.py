@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from rsedge.imaging.frames import Result
+from rsedge.outputs.result import Result
 from rsedge.util.newest import Newest
 
 _CLOSE_WAIT_S = 0.5

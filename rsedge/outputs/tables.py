@@ -4,20 +4,24 @@ import csv
 import io
 import logging
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import orjson
 
 from rsedge.errors import InputError, RsedgeError
-from rsedge.imaging.frames import Result
 from rsedge.outputs.durable import DurableFile, writing
-from rsedge.outputs.records import detection_records, frame_record
+from rsedge.outputs.records import detection_records, flattened, frame_record
+from rsedge.outputs.result import Result
+from rsedge.structures.detections import COLUMNS
 
 logger = logging.getLogger(__name__)
 
-_CSV_HEADER = b"frame,time,source,class,class_id,score,x1,y1,x2,y2,track,lat,lon,truncated,captured_at\r\n"
+_FIRST_HEADINGS = "frame,time,source,class,class_id,score,x1,y1,x2,y2,track,lat,lon,truncated,captured_at"
+# Further columns come last, so that programs which count columns keep working.
+_HEADINGS = tuple(dict.fromkeys([*_FIRST_HEADINGS.split(","), *(h for c in COLUMNS.values() for h in c.headings)]))
 
 
 def json_line(result: Result) -> bytes:
@@ -28,17 +32,9 @@ def json_line(result: Result) -> bytes:
 
 def csv_rows(result: Result) -> bytes:
     frame = frame_record(result.frame)
-    start = frame["frame"], frame["time"], _inert(frame["source"])
-    end = str(bool(result.detections.truncated)).lower(), frame.get("captured_at")
-    names = [_inert(name) for name in result.class_names]
-    rows: Iterable[tuple[object, ...]] = (
-        (
-            *start,
-            *(names[found["class_id"]], found["class_id"], found["score"], *found["box"]),
-            *(found.get("track"), found.get("lat"), found.get("lon"), *end),
-        )
-        for found in detection_records(result)
-    )
+    frame.update(source=_inert(frame["source"]), truncated=str(bool(result.detections.truncated)).lower())
+    inert = replace(result, class_names=tuple(map(_inert, result.class_names)))
+    rows = (map((frame | flattened(record)).get, _HEADINGS) for record in detection_records(inert))
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     return text.getvalue().encode()
@@ -71,7 +67,7 @@ class CsvOutput(_AppendedFile):
     """A row for every detection."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(path, _CSV_HEADER, csv_rows)
+        super().__init__(path, ",".join(_HEADINGS).encode() + b"\r\n", csv_rows)
 
 
 class StdoutOutput:

@@ -6,10 +6,11 @@ from pathlib import Path
 import av
 
 from rsedge.errors import RsedgeError
-from rsedge.imaging.frames import Frame, Result
+from rsedge.imaging.frames import Frame
 from rsedge.outputs.drawing import annotated_frame
 from rsedge.outputs.durable import DurableFile
 from rsedge.outputs.encoding import H264Stream, video_size
+from rsedge.outputs.result import Result
 
 _MAX_SIDE = 4096  # many players stop there
 _STILL_S = 0.5

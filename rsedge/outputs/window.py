@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable
 
 from rsedge.errors import InputError
-from rsedge.imaging.frames import Result
 from rsedge.outputs.drawing import annotated_image
 from rsedge.outputs.pictures import encode_image
+from rsedge.outputs.result import Result
 from rsedge.outputs.sidecar import Sidecar, received, tell_parent
 
 _MAX_SIDE = 1280

@@ -2,12 +2,10 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
@@ -15,15 +13,18 @@ import numpy as np
 from rsedge.backends.devices import Backends, open_backends
 from rsedge.backends.host_pipeline import HostPipeline
 from rsedge.backends.runner import Runner
-from rsedge.errors import ClosedError, InputError, RsedgeError
+from rsedge.errors import ClosedError, InputError
 from rsedge.imaging.arrays import PixelFormat, as_pixels, is_batch
-from rsedge.imaging.frames import Frame, Raster, Result
+from rsedge.imaging.frames import Frame, Raster
 from rsedge.model import Model, load_model
 from rsedge.model.bundled import default_model
 from rsedge.ops.framing import Framing
-from rsedge.runtime.settings import class_ids_of, suppression_for
-from rsedge.sources import Source, open_source
+from rsedge.outputs.result import Result
+from rsedge.runtime.settings import checked_conf, class_ids_of, suppression_for
+from rsedge.runtime.stream import Stream
+from rsedge.sources import Source
 from rsedge.structures.detections import Detections
+from rsedge.structures.layout import Layout
 from rsedge.structures.pixels import Pixels, size_of
 from rsedge.structures.suppression import Suppression
 from rsedge.util.prefetch import prefetch_map
@@ -34,7 +35,8 @@ if TYPE_CHECKING:
     from rsedge.geo.pose import Camera, Pose
     from rsedge.tracking import Tracker
 
-_MAX_FRAME_AGE_S = 0.25  # drop live frames older than this: half the 0.5 s latency budget
+# Arguments that cannot change afterwards, where a plain assignment would do nothing and say nothing.
+_FIXED = ("model", "device", "imgsz", "tile", "nms", "overlap", "sigma", "nms_threshold", "max_detections", "runner")
 
 
 class Runtime:
@@ -68,10 +70,10 @@ class Runtime:
         self.bands = bands
         self.framing = Framing(model.info, imgsz, tile)
         self.suppression = suppression_for(model.info, conf, nms, overlap, sigma, nms_threshold, max_detections)
-        self._wanted_ids = None if classes is None else class_ids_of(classes, self.class_names)
+        self.classes = classes
         self._sources: set[Source] = set()
         self._lock = threading.Lock()
-        self._closed = False
+        self.closed = False
         if runner is None:
             self.backends = open_backends(model, device)
         else:
@@ -81,6 +83,30 @@ class Runtime:
     def description(self) -> str:
         """What runs the network, for people: 'CPU (OpenVINO 2026.5, INT8)'."""
         return self.backends.latency.description
+
+    @property
+    def conf(self) -> float:
+        """The lowest score to report. A new one holds from the next frame that is detected."""
+        return self.suppression.min_score
+
+    @conf.setter
+    def conf(self, conf: float | None) -> None:
+        self.suppression = replace(self.suppression, min_score=checked_conf(self.info, conf))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of the classes that are reported. Set it to names or numbers, or to None for all."""
+        wanted = self._wanted_ids
+        return self.class_names if wanted is None else tuple(self.class_names[class_id] for class_id in wanted)
+
+    @classes.setter
+    def classes(self, classes: Iterable[str | int] | None) -> None:
+        self._wanted_ids = None if classes is None else class_ids_of(classes, self.class_names)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _FIXED:
+            raise AttributeError(f"A Runtime's {name} cannot change, unlike its conf and classes. Make a new one")
+        super().__setattr__(name, value)
 
     @overload
     def detect(  # type: ignore[overload-overlap]
@@ -105,20 +131,23 @@ class Runtime:
             found = [place(each, pose, size_of(picture)) for each, picture in zip(found, pictures, strict=True)]
         return found if is_batch(image) else found[0]
 
-    def detect_frame(self, frame: Frame, *, report: ProgressFn = no_progress) -> Result:
-        return self._detect_frame(frame, report, throughput=False)
+    def detect_frame(self, frame: Frame, layout: Layout | None = None, *, report: ProgressFn = no_progress) -> Result:
+        return self._detect_frame(frame, layout or self._layout_of(frame), report, throughput=False)
 
     def detect_frames(
         self,
         frames: Iterable[Frame],
+        layout_of: Callable[[Frame], Layout] | None = None,
         *,
         report: ProgressFn = no_progress,
         on_error: Callable[[InputError], None] | None = None,
     ) -> Generator[Result, None, None]:
         """A result for every frame, in order. The frames are read ahead in another thread, and several run at once.
 
-        A raster is read only as it is detected. If that fails, `on_error` gets the error, and the rest go on.
+        That thread calls `layout_of`. A raster is read only as it is detected. If that fails, `on_error` gets the
+        error, and the rest go on.
         """
+        framed = ((frame, (layout_of or self._layout_of)(frame)) for frame in frames)
         abandoned = False
 
         def report_or_stop(what: str, done: float, total: float | None) -> None:
@@ -126,9 +155,10 @@ class Runtime:
                 raise CancelledError
             report(what, done, total)
 
-        def detect(frame: Frame) -> Result | None:
+        def detect(job: tuple[Frame, Layout]) -> Result | None:
+            frame, layout = job
             try:
-                return self._detect_frame(frame, report_or_stop, throughput=True)
+                return self._detect_frame(frame, layout, report_or_stop, throughput=True)
             except InputError as error:
                 if on_error is None or not isinstance(frame.pixels, Raster):
                     raise
@@ -136,7 +166,7 @@ class Runtime:
                 return None
 
         try:
-            with closing(prefetch_map(detect, frames, self.backends.throughput.concurrency)) as results:
+            with closing(prefetch_map(detect, framed, self.backends.throughput.concurrency)) as results:
                 yield from filter(None, results)
         finally:
             abandoned = True
@@ -151,39 +181,26 @@ class Runtime:
         max_frames: int | None = None,
         report: ProgressFn = no_progress,
     ) -> Generator[Result, None, None]:
-        """Results for a video, images, a camera or a network stream. The source is closed when they end.
+        """Results for a video, images, a camera or a network stream: `Stream(runtime, ...).run(source)` in one call."""
+        stream = Stream(self, track=track, telemetry=telemetry, camera=camera)
+        yield from stream.run(source, max_frames=max_frames, report=report)
 
-        Files give every frame. A live source gives its newest frame each time that the caller asks for one.
-        `report` hears of the tiles of a large raster, which is one frame.
-        """
-        from rsedge.geo.locator import Locator
-
-        if max_frames is not None and max_frames < 0:
-            raise InputError(f"max_frames is {max_frames}. Give 0 or more, or None for all the frames")
-        tracker = _tracker_for(track)
-        locator = Locator(telemetry=telemetry, camera=camera)
-        with source if isinstance(source, Source) else open_source(source, bands=self.bands) as opened:
+    @contextmanager
+    def reading(self, source: Source) -> Iterator[None]:
+        """Inside the block, `close` also closes `source`, which ends a stream that waits on it."""
+        with self._lock:
+            self._check_open()
+            self._sources.add(source)
+        try:
+            yield
+        finally:
             with self._lock:
-                self._check_open()
-                self._sources.add(opened)
-            if opened.live:
-                results = self._detect_live(opened)
-            else:
-                results = self.detect_frames(islice(opened, max_frames), report=report, on_error=opened.on_error)
-            try:
-                with closing(results):
-                    for result in self._until_closed(islice(results, max_frames)):
-                        found = tracker.update(result.frame, result.detections) if tracker else result.detections
-                        found = locator.locate(result.frame, found)
-                        yield result if found is result.detections else replace(result, detections=found)
-            finally:
-                with self._lock:
-                    self._sources.discard(opened)
+                self._sources.discard(source)
 
     def close(self) -> None:
         """End every stream and release the device. Safe to call twice, and while other threads detect."""
         with self._lock:
-            self._closed = True
+            self.closed = True
             # A stalled source takes a moment to give up, and several must not take a moment each.
             closers = [threading.Thread(target=source.close) for source in self._sources]
         for closer in closers:
@@ -200,7 +217,7 @@ class Runtime:
         self.close()
 
     def _check_open(self) -> None:
-        if self._closed:
+        if self.closed:
             raise ClosedError
 
     def _detect_pictures(self, pictures: list[Pixels]) -> list[Detections]:
@@ -216,9 +233,11 @@ class Runtime:
             found.update(zip(places, backend.detect(batch, layout, self.suppression), strict=True))
         return [self._wanted(found[place]) for place in range(len(pictures))]
 
-    def _detect_frame(self, frame: Frame, report: ProgressFn, *, throughput: bool) -> Result:
+    def _layout_of(self, frame: Frame) -> Layout:
+        return self.framing.layout((frame.height, frame.width), still=frame.still)
+
+    def _detect_frame(self, frame: Frame, layout: Layout, report: ProgressFn, *, throughput: bool) -> Result:
         self._check_open()
-        layout = self.framing.layout((frame.height, frame.width), still=frame.still)
         backend = self.backends.throughput if throughput else self.backends.for_views(len(layout.views))
         if isinstance(frame.pixels, Raster):
             from rsedge.runtime.large_raster import detect_raster
@@ -228,38 +247,6 @@ class Runtime:
             [found] = backend.detect([frame.pixels], layout, self.suppression)
         return Result(frame, self._wanted(found), self.class_names, tiles=len(layout.views) - 1)
 
-    def _detect_live(self, source: Source) -> Generator[Result, None, None]:
-        prepared_hw, just_skipped = None, False
-        for frame in source:
-            if prepared_hw != (frame.height, frame.width):
-                self.detect_frame(frame)  # the first of a size may take seconds, while the model is compiled for it
-                prepared_hw, just_skipped = (frame.height, frame.width), False
-            # A frame also ages when the link drops while the consumer is busy. Never skipping two in a row keeps a
-            # link that always lags from giving nothing at all.
-            just_skipped = not just_skipped and time.time() - (frame.captured_at or time.time()) > _MAX_FRAME_AGE_S
-            if just_skipped:
-                source.dropped += 1
-            else:
-                yield self.detect_frame(frame)
-
-    def _until_closed(self, results: Iterator[Result]) -> Iterator[Result]:
-        """The results, ending quietly when another thread closes the runtime under them."""
-        try:
-            for result in results:
-                if self._closed:
-                    return
-                yield result
-        except RsedgeError:
-            if not self._closed:
-                raise
-
     def _wanted(self, found: Detections) -> Detections:
-        return found if self._wanted_ids is None else found.select(np.isin(found.class_ids, self._wanted_ids))
-
-
-def _tracker_for(track: "bool | Tracker") -> "Tracker | None":
-    if not track:
-        return None
-    from rsedge.tracking import Tracker
-
-    return track if isinstance(track, Tracker) else Tracker()
+        wanted = self._wanted_ids
+        return found if wanted is None else found.select(np.isin(found.class_ids, wanted))

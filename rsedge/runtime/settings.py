@@ -17,16 +17,20 @@ def suppression_for(
     nms_threshold: float,
     max_detections: int,
 ) -> Suppression:
-    if conf is not None and not 0 <= conf <= 1:
-        raise InputError(f"conf must be from 0 to 1, not {conf!r}")
     return Suppression(
-        min_score=info.conf if conf is None else conf,
+        min_score=checked_conf(info, conf),
         method=nms or ("none" if info.nms_free else "soft"),
         overlap=overlap,
         sigma=info.sigma if sigma is None else sigma,
         threshold=nms_threshold,
         max_detections=max_detections,
     )
+
+
+def checked_conf(info: ModelInfo, conf: float | None) -> float:
+    if conf is not None and not 0 <= conf <= 1:
+        raise InputError(f"conf must be from 0 to 1, not {conf!r}")
+    return info.conf if conf is None else conf
 
 
 def class_ids_of(classes: Iterable[str | int], class_names: Sequence[str]) -> list[int]:

@@ -1,10 +1,39 @@
 """What was found in one picture."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from numbers import Integral
+from types import SimpleNamespace
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+class Column(NamedTuple):
+    """An optional value for each box, and how it is written. NaN, or a negative whole number, stands for unknown."""
+
+    item: str  # its name in a `Detection`
+    key: str | None  # its name in JSON, where an (N, K) column is a list. Without one, `parts` stand by themselves
+    parts: tuple[str, ...]  # the names of an (N, K) column's values, for tables
+    decimals: int | None  # None for whole numbers
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        return self.parts or (self.key or self.item,)
+
+
+def column(item: str, *, key: str | None = None, parts: tuple[str, ...] = (), decimals: int | None = None) -> Any:
+    """Declare a field of `Detections`. Indexing, iteration and every output then carry it."""
+    return field(default=None, metadata={"column": Column(item, key, parts, decimals)})
+
+
+class Detection(SimpleNamespace):
+    """One object, in plain Python values. It has each optional column too, as None where that was not computed."""
+
+    box: list[float]  # x1, y1, x2, y2
+    score: float
+    class_id: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,8 +44,10 @@ class Detections:
     scores: NDArray[np.float32]  # (N,)
     class_ids: NDArray[np.int32]  # (N,)
     truncated: bool = False  # a limit cut the lowest scores off the list
-    track_ids: NDArray[np.int64] | None = None  # (N,), under tracking; -1 where no track is confirmed yet
-    lat_lon: NDArray[np.float64] | None = None  # (N, 2) WGS 84 degrees; NaN where the position is unknown
+    # (N,), under tracking; -1 where no track is confirmed yet
+    track_ids: NDArray[np.int64] | None = column("track_id", key="track")
+    # (N, 2) WGS 84 degrees; NaN where the position is unknown
+    lat_lon: NDArray[np.float64] | None = column("lat_lon", parts=("lat", "lon"), decimals=8)
 
     @classmethod
     def empty(cls) -> "Detections":
@@ -25,13 +56,26 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def select(self, which: NDArray[Any] | slice) -> "Detections":
+    @overload
+    def __getitem__(self, which: int) -> Detection: ...
+
+    @overload
+    def __getitem__(self, which: NDArray[Any] | Sequence[int] | slice) -> "Detections": ...
+
+    def __getitem__(self, which: Any) -> "Detection | Detections":
+        return next(iter(self.select([int(which)]))) if isinstance(which, Integral) else self.select(which)
+
+    def __iter__(self) -> Iterator[Detection]:
+        arrays = {"box": self.boxes, "score": self.scores, "class_id": self.class_ids}
+        arrays |= {spec.item: getattr(self, name) for name, spec in COLUMNS.items()}
+        lists = ([None] * len(self) if values is None else values.tolist() for values in arrays.values())
+        for row in zip(*lists, strict=True):
+            yield Detection(**dict(zip(arrays, row, strict=True)))
+
+    def select(self, which: NDArray[Any] | Sequence[int] | slice) -> "Detections":
         """The detections that a mask, an index array or a slice picks."""
-        return replace(
-            self,
-            boxes=self.boxes[which],
-            scores=self.scores[which],
-            class_ids=self.class_ids[which],
-            track_ids=None if self.track_ids is None else self.track_ids[which],
-            lat_lon=None if self.lat_lon is None else self.lat_lon[which],
-        )
+        arrays = ((name, getattr(self, name)) for name in ("boxes", "scores", "class_ids", *COLUMNS))
+        return replace(self, **{name: values[which] for name, values in arrays if values is not None})
+
+
+COLUMNS: dict[str, Column] = {each.name: each.metadata["column"] for each in fields(Detections) if each.metadata}

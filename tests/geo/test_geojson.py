@@ -8,8 +8,8 @@ import pyogrio
 import pytest
 
 from rsedge.errors import InputError, RsedgeError
-from rsedge.imaging.frames import Result
 from rsedge.outputs.geojson import GeoJsonOutput
+from rsedge.outputs.result import Result
 from rsedge.tracking.tracker import MEMORY_FRAMES
 from tests.geo.flights import centred_on, frame_of
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rsedge.imaging.frames import Frame, Result
+from rsedge.imaging.frames import Frame
+from rsedge.outputs.result import Result
 from rsedge.structures.detections import Detections
 
 NAMES = ("ship", "vehicle")

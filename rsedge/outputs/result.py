@@ -1,0 +1,29 @@
+"""What a frame becomes."""
+
+from dataclasses import dataclass
+
+from rsedge.imaging.frames import Frame
+from rsedge.structures.detections import Detections
+from rsedge.structures.pixels import Image
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    frame: Frame
+    detections: Detections
+    class_names: tuple[str, ...]
+    tiles: int = 0  # how many tiles the picture was cut into; 0 if it was seen whole
+
+    @property
+    def image(self) -> Image:
+        return self.frame.image
+
+    @property
+    def time(self) -> float:
+        return self.frame.time
+
+    def draw(self, longest_side: int | None = None) -> Image:
+        """A BGR copy of the picture with the detections on it, shrunk first if it is larger than `longest_side`."""
+        from rsedge.outputs.drawing import annotated_image
+
+        return annotated_image(self, longest_side)

@@ -1,0 +1,183 @@
+"""`Stream`: all that is remembered from one frame of a camera to the next."""
+
+import os
+import threading
+import time as clock
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Protocol
+
+from rsedge.errors import InputError, RsedgeError
+from rsedge.imaging.arrays import PixelFormat, as_pixels
+from rsedge.imaging.frames import Frame
+from rsedge.ops.framing import Framing
+from rsedge.outputs.result import Result
+from rsedge.sources import Source, open_source
+from rsedge.structures.layout import Layout
+from rsedge.structures.pixels import DeviceImage, size_of
+from rsedge.util.progress import ProgressFn, no_progress
+
+if TYPE_CHECKING:
+    from rsedge.geo.locator import Telemetry
+    from rsedge.geo.pose import Camera, Pose
+    from rsedge.tracking import Tracker
+
+_MAX_FRAME_AGE_S = 0.25  # drop live frames older than this: half the 0.5 s latency budget
+
+
+class Detector(Protocol):
+    """What a stream needs of a `Runtime`."""
+
+    bands: Sequence[int] | None
+    class_names: tuple[str, ...]
+    closed: bool
+    framing: Framing
+
+    def detect_frame(self, frame: Frame, layout: Layout | None = ..., *, report: ProgressFn = ...) -> Result: ...
+
+    def detect_frames(
+        self,
+        frames: Iterable[Frame],
+        layout_of: Callable[[Frame], Layout] | None = ...,
+        *,
+        report: ProgressFn = ...,
+        on_error: Callable[[InputError], None] | None = ...,
+    ) -> Generator[Result, None, None]: ...
+
+    def reading(self, source: Source) -> AbstractContextManager[None]: ...
+
+
+class Stream:
+    """One camera's frames, in order: detected, tracked and placed. Several streams may share a `Runtime`.
+
+    Push frames in with `process`, from any thread, or let `run` pull them from a source.
+    """
+
+    def __init__(
+        self,
+        runtime: Detector,
+        *,
+        track: "bool | Tracker" = False,
+        telemetry: "Telemetry | None" = None,
+        camera: "Camera | None" = None,
+    ) -> None:
+        from rsedge.geo.locator import Locator
+
+        self._runtime = runtime
+        self.tracker = _tracker_for(track)
+        self._locator = Locator(telemetry=telemetry, camera=camera)
+        self._turn = threading.Lock()
+        self._pushed = 0
+        self._first_push: float | None = None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Under tracking, the distinct objects so far, by class name."""
+        counts = self.tracker.counts if self.tracker else {}
+        return {self._runtime.class_names[class_id]: count for class_id, count in counts.items()}
+
+    def process(
+        self,
+        image: Any,
+        pose: "Pose | None" = None,
+        *,
+        time: float | None = None,
+        captured_at: float | None = None,
+        pixel_format: PixelFormat = "bgr",
+    ) -> Result:
+        """The result for the next `Frame`, or for the next image of any kind that `Runtime.detect` takes.
+
+        `time` is in seconds on any steady clock, and `captured_at` is Unix time. Both default to this moment.
+        """
+        called_at = clock.monotonic()
+        captured_at = clock.time() if captured_at is None else captured_at
+        with self._turn:
+            if not isinstance(image, Frame):
+                self._first_push = self._first_push or called_at
+                time = called_at - self._first_push if time is None else time
+                image = self._frame_of(image, pixel_format, time, captured_at)
+            return self._follow(self._runtime.detect_frame(image, self._layout_of(image)), pose)
+
+    def run(
+        self,
+        source: str | int | os.PathLike[str] | Source,
+        *,
+        max_frames: int | None = None,
+        report: ProgressFn = no_progress,
+    ) -> Generator[Result, None, None]:
+        """Results for a video, images, a camera or a network stream. The source is closed when they end.
+
+        Files give every frame. A live source gives its newest frame each time that the caller asks for one.
+        `report` hears of the tiles of a large raster, which is one frame.
+        """
+        if max_frames is not None and max_frames < 0:
+            raise InputError(f"max_frames is {max_frames}. Give 0 or more, or None for all the frames")
+        runtime = self._runtime
+        opened = source if isinstance(source, Source) else open_source(source, bands=runtime.bands)
+        with opened, runtime.reading(opened):
+            if opened.live:
+                detected = self._detect_live(opened)
+            else:
+                frames = islice(opened, max_frames)
+                detected = runtime.detect_frames(frames, self._layout_of, report=report, on_error=opened.on_error)
+            with closing(detected):
+                for result in self._until_closed(islice(detected, max_frames)):
+                    with self._turn:
+                        result = self._follow(result)
+                    yield result
+
+    def _layout_of(self, frame: Frame) -> Layout:
+        """Called once for each frame, in order. For files, that is ahead of `_follow`."""
+        return self._runtime.framing.layout((frame.height, frame.width), still=frame.still)
+
+    def _follow(self, result: Result, pose: "Pose | None" = None) -> Result:
+        """All that comes after detection and depends on the frames before."""
+        found = self.tracker.update(result.frame, result.detections) if self.tracker else result.detections
+        found = self._locator.locate(result.frame, found, pose)
+        return result if found is result.detections else replace(result, detections=found)
+
+    def _frame_of(self, image: Any, pixel_format: PixelFormat, time: float, captured_at: float) -> Frame:
+        pixels = as_pixels(image, pixel_format)
+        if self.tracker and isinstance(pixels, DeviceImage):
+            raise InputError("Tracking follows the camera's motion on the CPU. Give it frames in host memory")
+        height, width = size_of(pixels)
+        self._pushed += 1
+        return Frame(self._pushed - 1, time, "frames", width, height, pixels, captured_at=captured_at)
+
+    def _detect_live(self, source: Source) -> Generator[Result, None, None]:
+        prepared: set[tuple[tuple[int, int], int]] = set()
+        just_skipped = False
+        for frame in source:
+            layout = self._layout_of(frame)
+            if (shape := (layout.input_hw, len(layout.views))) not in prepared:
+                self._runtime.detect_frame(frame, layout)  # this may take seconds, while the model is compiled
+                prepared.add(shape)
+                just_skipped = False
+            # A frame also ages when the link drops while the consumer is busy. Never skipping two in a row keeps a
+            # link that always lags from giving nothing at all.
+            age_s = clock.time() - (frame.captured_at or clock.time())
+            if just_skipped := not just_skipped and age_s > _MAX_FRAME_AGE_S:
+                source.dropped += 1
+            else:
+                yield self._runtime.detect_frame(frame, layout)
+
+    def _until_closed(self, results: Iterator[Result]) -> Iterator[Result]:
+        """The results, ending quietly when another thread closes the runtime under them."""
+        try:
+            for result in results:
+                if self._runtime.closed:
+                    return
+                yield result
+        except RsedgeError:
+            if not self._runtime.closed:
+                raise
+
+
+def _tracker_for(track: "bool | Tracker") -> "Tracker | None":
+    if not track:
+        return None
+    from rsedge.tracking import Tracker
+
+    return track if isinstance(track, Tracker) else Tracker()
