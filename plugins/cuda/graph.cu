@@ -1,8 +1,10 @@
-// CUDA graph capture, which pycuda lacks.
+// What pycuda cannot do or tell: CUDA graph capture, and the version of the runtime in this library.
 #include "launch.cuh"
 #include "rsedge_cuda.h"
 
 using rsedge::describe;
+
+int32_t rsedge_cuda_version() { return CUDART_VERSION; }
 
 // Thread-local, so that other threads may allocate and synchronise meanwhile.
 const char* rsedge_cuda_begin_capture(void* stream) {

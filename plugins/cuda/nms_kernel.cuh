@@ -4,9 +4,12 @@
 // Launch:  one cooperative launch; a block group of blocks to a picture, a warp to a search for neighbours.
 // Index:   candidates are sorted along the Z curve, and every 32 get a bounding box. A warp tests 32 of those at a
 //          time, then the 32 candidates of each that it hit. No size of box and no pile can overflow anything.
+// Bound:   a round costs two barriers across the GPU, and a chain or a pile may yield one box a round. When a round
+//          keeps few, one block takes the best boxes one at a time instead, at one __syncthreads each: keep_in_order.
 // Numbers: atomics decide where a candidate is stored, but never a result, which has the bits of rsedge_select's.
 #pragma once
 
+#include "block_best.cuh"
 #include "decay.h"
 #include "workspace.cuh"
 
@@ -36,6 +39,8 @@ class NmsKernel {
 
  private:
   static constexpr int kNobody = -1;
+  static constexpr int kFewWinners = 16;           // about as many as keep_in_order takes in the time of a round
+  static constexpr int kInOrderBeforeRetry = 256;  // boxes; the rest may be ripe for parallel rounds again
 
   __device__ __forceinline__ void filter() {
     Box extent = no_box();
@@ -71,17 +76,56 @@ class NmsKernel {
     blocks_.sync();
   }
 
-  // Returns how many boxes were kept. The best remaining box is always elected, so an empty round is the last.
+  // Returns how many boxes were kept. Either kind of round keeps the best remaining box, so an empty one is the last.
   __device__ __forceinline__ int suppress() {
-    for (int kept = 0;;) {
-      elect();
+    for (int kept = 0, in_order_until = 0;;) {
+      const bool in_order = kept < in_order_until;
+      if (!in_order) {
+        elect();
+      } else if (blockIdx.x == 0) {
+        keep_in_order();
+      }
       blocks_.sync();
       const int winners = space_.counters->kept - kept;
       if (winners == 0) return kept;
       decay_around(kept, winners);
       blocks_.sync();
       kept += winners;
+      if (!in_order && winners < kFewWinners) in_order_until = kept + kInOrderBeforeRetry;
     }
+  }
+
+  // Soft-NMS as it is defined, best first, on a window of one box a thread: the best of every blockDim.x-th slot.
+  // That is exact while the best in the window outranks all the boxes outside it, since those can only fall.
+  // The decays are worked out in registers here, and decay_around applies them again to all the boxes.
+  __device__ __forceinline__ void keep_in_order() {
+    __shared__ BlockBest contest;
+    long long rank = -1, second = -1;
+    int slot = 0;
+    for (int i = threadIdx.x; i < count_; i += blockDim.x) {
+      const long long other = space_.ranks[i];
+      second = larger(second, smaller(other, rank));
+      if (other > rank) rank = other, slot = i;
+    }
+    const Candidate own = space_.sorted[slot];
+    int penalties = int(smaller(space_.penalties[slot], unsigned(kFullPenalty)));
+    const long long best_outside = contest.among(0, second, warp_best_lane(second), own).rank;
+
+    long long kept_rank = -1;
+    int best_lane = warp_best_lane(rank);
+    for (int step = 1;; ++step) {
+      const BlockBest::Entry best = contest.among(step, rank, best_lane, own);
+      if (best.rank <= best_outside) break;
+      const long long before = rank;
+      if (rank == best.rank) {
+        kept_rank = rank, rank = -1;
+      } else if (rank >= 0 && may_touch(best, own)) {
+        penalties = smaller(penalties + penalty(best.box, own.box, rule_), kFullPenalty);
+        rank = smaller<long long>(rank, rank_of(decayed(own.score, penalties, rule_), own.index));
+      }
+      if (lanes_where(rank != before)) best_lane = warp_best_lane(rank);
+    }
+    if (kept_rank >= 0) keep(slot, kept_rank);
   }
 
   // Keep every box that outranks all its remaining neighbours. Ranks do not change meanwhile.
@@ -129,15 +173,15 @@ class NmsKernel {
     space_.listed[i] = winner, space_.places[i] = place, space_.kept_slots[i] = slot;
   }
 
-  // Retire this round's winners, no two of which are neighbours, and decay the boxes around them. Spare warps share
-  // each winner's groups among them, so that one great pile is not left to one warp.
+  // Retire this round's winners and decay the boxes around them. Spare warps share each winner's groups among them,
+  // so that one great pile is not left to one warp.
   __device__ __forceinline__ void decay_around(int first_winner, int winners) {
     const int parts = clamp(blocks_.warps() / winners, 1, divide_up(count_, kWarp));
     for (int task = blocks_.warp(); task < winners * parts; task += blocks_.warps()) {
       const int i = first_winner + task / parts, part = task % parts;
       const Candidate winner = space_.listed[i];
       const int own_slot = space_.kept_slots[i];
-      if (part == 0 && lane() == 0) space_.ranks[own_slot] = rank_of(kRemoved, winner.index);
+      if (part == 0 && lane() == 0) atomicMin(&space_.ranks[own_slot], (long long)rank_of(kRemoved, winner.index));
       visit_groups(winner.box, part, parts, [&](int first) {
         const int slot = first + lane();
         if (slot < count_ && slot != own_slot) decay(winner, slot);
@@ -196,7 +240,8 @@ class NmsKernel {
     if (blocks_.thread() == 0) write_count(kept, rule_.max_detections, out_, picture_);
   }
 
-  __device__ bool may_touch(const Candidate& a, const Candidate& b) const {
+  template <typename Winner>
+  __device__ bool may_touch(const Winner& a, const Candidate& b) const {
     return ((a.class_id == b.class_id) | (rule_.class_agnostic != 0)) & intersects(a.box, b.box);
   }
 

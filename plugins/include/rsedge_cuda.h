@@ -15,6 +15,9 @@
 extern "C" {
 #endif
 
+/* The CUDA that built this library, as 12060 for 12.6. The driver must run that major version. Needs no driver. */
+RSEDGE_API int32_t rsedge_cuda_version(void);
+
 /* The network's input: [pictures, view_count, 3, height, width], RGB in 0..1. */
 typedef struct {
   void* values;

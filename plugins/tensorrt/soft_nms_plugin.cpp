@@ -1,9 +1,9 @@
 // RsedgeSoftNMS: rsedge_cuda_select as an IPluginV3, with the inputs and outputs of EfficientNMS.
 //
 // In:   boxes [B, N, 4] (xyxy) and scores [B, N, C], FP32.
-// Out:  num_detections [B, 1] INT32, detection_boxes [B, M, 4], detection_scores [B, M], detection_classes [B, M]
-// INT32. Link: with no TensorRT library, and only interfaces that 10.3 and 11 lay out alike are used, so one build
-// serves both.
+// Out:  num_detections [B, 1] INT32, detection_boxes [B, M, 4], detection_scores [B, M], and
+//       detection_classes [B, M] INT32.
+// Link: with no TensorRT library. It uses only interfaces that 10.3 and 11 lay out alike, so one build serves both.
 #include <cstdio>
 #include <new>
 
@@ -30,11 +30,18 @@ int32_t report(const char* problem) {
   return problem ? 1 : 0;
 }
 
-const char* check_shapes(const Dims& boxes, const Dims& scores) {
-  if (boxes.nbDims != 3 || scores.nbDims != 3) return kWrongInputs;
-  if (boxes.d[0] != scores.d[0] || boxes.d[1] != scores.d[1] || boxes.d[2] != 4) return kWrongInputs;
+// TensorRT promises only upper bounds here, and it may derive different ones for the two inputs.
+const char* check_bounds(const Dims& boxes, const Dims& scores) {
+  if (boxes.nbDims != 3 || scores.nbDims != 3 || boxes.d[2] < 4) return kWrongInputs;
   return check_sizes(scores.d[0], scores.d[1], scores.d[2]);
 }
+
+const char* check_shapes(const Dims& boxes, const Dims& scores) {
+  if (const char* problem = check_bounds(boxes, scores)) return problem;
+  return boxes.d[0] == scores.d[0] && boxes.d[1] == scores.d[1] && boxes.d[2] == 4 ? nullptr : kWrongInputs;
+}
+
+thread_local bool bypassed = false;  // see rsedge_plugin_bypass
 
 class SoftNms final : public IPluginV3, public IPluginV3OneCore, public IPluginV3OneBuild, public IPluginV3OneRuntime {
  public:
@@ -79,10 +86,10 @@ class SoftNms final : public IPluginV3, public IPluginV3OneCore, public IPluginV
     return tensors[position].desc.format == TensorFormat::kLINEAR && tensors[position].desc.type == wanted;
   }
 
-  // `desc.dims` may hold wildcards here, so the profile's largest shapes are checked.
+  // `desc.dims` may hold wildcards here, so the profile's bounds are checked. onShapeChange checks the real shapes.
   int32_t configurePlugin(const DynamicPluginTensorDesc* inputs, int32_t input_count, const DynamicPluginTensorDesc*,
                           int32_t) noexcept override {
-    return report(input_count == kInputs ? check_shapes(inputs[kBoxes].max, inputs[kScores].max) : kWrongInputs);
+    return report(input_count == kInputs ? check_bounds(inputs[kBoxes].max, inputs[kScores].max) : kWrongInputs);
   }
 
   size_t getWorkspaceSize(const DynamicPluginTensorDesc* inputs, int32_t, const DynamicPluginTensorDesc*,
@@ -98,6 +105,7 @@ class SoftNms final : public IPluginV3, public IPluginV3OneCore, public IPluginV
 
   int32_t enqueue(const PluginTensorDesc* shapes, const PluginTensorDesc*, const void* const* inputs,
                   void* const* outputs, void* workspace, cudaStream_t stream) noexcept override {
+    if (bypassed) return 0;
     rsedge_predictions in = {};
     in.boxes = static_cast<const float*>(inputs[kBoxes]);
     in.scores = static_cast<const float*>(inputs[kScores]);
@@ -148,6 +156,10 @@ class Creator final : public IPluginCreatorV3One {
 
 }  // namespace
 }  // namespace rsedge
+
+// While it is on, engines that this thread enqueues skip the plugin, and leave its outputs unwritten. It is for a
+// caller that runs NMS itself on the raw outputs, with other settings or over several tiles.
+extern "C" RSEDGE_API void rsedge_plugin_bypass(int32_t on) { rsedge::bypassed = on != 0; }
 
 // The two entry points that IPluginRegistry::loadLibrary looks for.
 extern "C" RSEDGE_API nvinfer1::IPluginCreatorInterface* const* getCreators(int32_t& count) {

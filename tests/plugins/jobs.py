@@ -27,6 +27,7 @@ class NmsJob:
         self.block = cuda.ResultBlock(pictures, rule.max_detections)
         self._memory, self._results = memory, memory.dirty(self.block.nbytes)
         self.scores = memory.upload(scores)
+        self.workspace = memory.dirty(cuda.workspace_bytes(pictures, views * count))
         self.enqueue = partial(
             cuda.nms,
             memory.upload(boxes),
@@ -34,7 +35,7 @@ class NmsJob:
             scores.shape,
             rule,
             results=self._results,
-            workspace=memory.dirty(cuda.workspace_bytes(pictures, views * count)),
+            workspace=self.workspace,
             stream=memory.stream,
             views=layout and memory.upload(cuda.pack_views(layout)),
             source_hw=layout.source_hw if layout else (0, 0),
@@ -53,6 +54,13 @@ def select_block(memory, *arguments):
     nms_job = NmsJob(memory, *arguments)
     nms_job.enqueue()
     return nms_job.download()
+
+
+def count_barriers(memory, blocks, boxes, scores, layout, rule):
+    """One picture's detections, and how often all its blocks waited for each other: the workspace's first word."""
+    nms_job = NmsJob(memory, boxes[None], scores[None], layout, rule)
+    nms_job.enqueue()
+    return nms_job.read()[0], int(memory.download(nms_job.workspace, 4).view(np.uint32)[0]) // blocks
 
 
 def replay(memory, boxes, scores_in_turn, layout, rule):

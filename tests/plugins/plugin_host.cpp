@@ -10,6 +10,7 @@ using namespace nvinfer1;
 using Plugin = std::unique_ptr<IPluginV3>;
 
 extern "C" IPluginCreatorInterface* const* getCreators(int32_t& count);
+extern "C" void rsedge_plugin_bypass(int32_t on);
 
 namespace {
 
@@ -70,6 +71,7 @@ size_t build(IPluginV3OneBuild& plugin) {
   }
   const DynamicPluginTensorDesc swapped[2] = {tensors[1], tensors[0]};
   assert(plugin.configurePlugin(swapped, 2, tensors + 2, 4) != 0);
+  tensors[0].max.d[1] = 128;  // a looser bound than that of the scores
   assert(plugin.configurePlugin(tensors, 2, tensors + 2, 4) == 0);
   return plugin.getWorkspaceSize(tensors, 2, tensors + 2, 4);
 }
@@ -86,7 +88,13 @@ void execute(IPluginV3OneRuntime& plugin, size_t workspace_bytes) {
   const void* inputs[] = {boxes.data(), scores.data()};
   void* outputs[] = {counts.data(), kept_boxes.data(), kept_scores.data(), classes.data()};
 
+  PluginTensorDesc unequal[2] = {shapes[0], shapes[1]};
+  unequal[0].dims.d[1] = 4;
+  assert(plugin.onShapeChange(unequal, 2, output_shapes, 4) != 0);
   assert(plugin.setTactic(0) == 0 && plugin.onShapeChange(shapes, 2, output_shapes, 4) == 0);
+  rsedge_plugin_bypass(1);
+  assert(plugin.enqueue(shapes, output_shapes, inputs, outputs, workspace.data(), nullptr) == 0 && counts[0] == -1);
+  rsedge_plugin_bypass(0);
   assert(plugin.enqueue(shapes, output_shapes, inputs, outputs, workspace.data(), nullptr) == 0);
 
   assert((counts == std::vector<int32_t>{3, 0}) && (classes == std::vector<int32_t>{0, 1, 0, 0, 0, 0}));

@@ -80,6 +80,12 @@ def test_a_sum_of_penalties_that_wraps_round_revives_nothing(device):
     assert len(nms_one(device, case)) == 100
 
 
+def test_a_pile_whose_scores_decay_to_zero_has_the_bits_of_the_cpu(device):
+    case = unscaled(pile(100), min_score=0, sigma=0.01)
+
+    assert_identical(nms_one(device, case), apply_nms(*case))
+
+
 def test_a_graph_replays_on_new_input(device):
     boxes, scores, layout, rule = unscaled(crowd(60))
     in_turn = [scores, scores * 0, scores * 0.5]
@@ -105,6 +111,33 @@ def test_other_shapes_of_device(asan, multiprocessors, threads):
         assert_identical(nms_one(asan, case), apply_nms(*case))
     finally:
         asan.close()
+
+
+def reversed_and_tied(candidates):
+    return scene(candidates.boxes[::-1], np.full(len(candidates.scores), 0.9))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        unscaled(chain(600)),
+        unscaled(chain(600), method="hard", overlap="iou"),
+        unscaled(reversed_and_tied(chain(600))),
+        unscaled(
+            scene(
+                chain(300).boxes * (4, 1, 1, 1) + np.outer(np.arange(300), (0, 0, 15, 0)) + (0, 0, 0.1, 0),
+                chain(300).scores,
+            ),
+            overlap="iou",
+        ),
+    ],
+    ids=["soft", "hard", "tied", "barely touching"],
+)
+def test_a_chain_does_not_take_a_round_for_each_box(asan, case):
+    found, barriers = asan.run(jobs.count_barriers, 3, *case)
+
+    assert_identical(found, apply_nms(*case))
+    assert barriers < len(found) / 4  # parallel rounds alone take about two a box
 
 
 def test_the_emulation_notices_a_missing_barrier(tmp_path):

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <functional>
 
+#define CUDART_VERSION 12060
 #define __host__
 #define __device__
 #define __global__
@@ -79,6 +80,13 @@ template <typename T>
 T __shfl_up_sync(unsigned, T value, unsigned distance) {
   const unsigned lane = threadIdx.x % 32;
   return emulation::shuffle(value, lane >= distance ? lane - distance : lane);
+}
+
+template <typename T>
+T __reduce_max_sync(unsigned, T value) {
+  const uint32_t* words = emulation::exchange(uint32_t(value));
+  for (int lane = 0; lane < 32; ++lane) value = T(words[lane]) > value ? T(words[lane]) : value;
+  return value;
 }
 
 template <typename T>
