@@ -1,20 +1,24 @@
 """COCO: a JSON file for each split, or one for all."""
 
-import json
+import os
+import re
 from pathlib import Path
 from typing import Any
 
-from rsedge.datasets.labels import Entry, Label, LabelError, Listing, Problems, excerpt, numbers, read_text
-from rsedge.datasets.tree import ImageIndex, shared_start, split_named, split_of_folder
+from rsedge.datasets.documents import MAX_DOCUMENT_BYTES, read_json
+from rsedge.datasets.image_index import ImageIndex
+from rsedge.datasets.labels import Box, Entry, Label, LabelError, Listing, Problems, excerpt, flag, numbers, turned
+from rsedge.datasets.tree import fold, images_among, split_named, split_of_folder
 
-MAX_COCO_FILE_BYTES = 2048 << 20
 _SECTIONS = ("images", "annotations", "categories")
+_OTHER_TASKS = re.compile(r"(captions|person_keypoints|stuff|panoptic|image_info|labels)_")
+_XYXY, _XYWH = 0, 1  # Detectron2's values of `bbox_mode`
 
 
-def read_coco(json_files: list[Path], images: list[Path], root: Path, problems: Problems) -> Listing | None:
-    """None if no file is in COCO's format. The published set's captions and key points are skipped."""
-    json_files = [file for file in json_files if file.name.lower().startswith("instances")] or json_files
-    index = ImageIndex(images)
+def read_coco(json_files: list[Path], index: ImageIndex, root: Path, problems: Problems) -> Listing | None:
+    """None if no file is in COCO's format. The captions and key points that lie beside the boxes are skipped."""
+    if any(fold(file.name).startswith("instances") for file in json_files):
+        json_files = [file for file in json_files if not _OTHER_TASKS.match(fold(file.name))]
     entries: list[Entry] = []
     names: dict[str, None] = {}
     for file in json_files:
@@ -31,14 +35,7 @@ def read_coco(json_files: list[Path], images: list[Path], root: Path, problems: 
 
 
 def _document(file: Path) -> dict[str, Any] | None:
-    try:
-        document = json.loads(read_text(file, MAX_COCO_FILE_BYTES))
-    except json.JSONDecodeError as error:
-        raise LabelError(f"not valid JSON: {error.msg}", error.lineno) from error
-    except LabelError:
-        raise
-    except (RecursionError, ValueError) as error:
-        raise LabelError("not usable JSON: it is nested too deeply, or a number is too long") from error
+    document = read_json(file, MAX_DOCUMENT_BYTES)
     if not (isinstance(document, dict) and "images" in document and {"annotations", "annotation"} & document.keys()):
         return None
     _respell(document, "annotation", "annotations")
@@ -83,8 +80,13 @@ def _entries(
     labels: dict[str, list[Label]] = {_field(image, "id"): [] for image in document["images"]}
     if len(labels) < len(document["images"]):
         raise LabelError("two images have the same id")
-    if labels and not any(index.find(_field(image, "file_name")) for image in document["images"]):
-        problems.add(file, None, f"none of its images is under {root}, so it is left out", fatal=False)
+    run_folder = _run_folder(document, file)
+    if (
+        labels
+        and not run_folder
+        and not any(index.has(_field(image, "file_name"), file) for image in document["images"])
+    ):
+        problems.tell(file, f"none of its images is under {root}, so it is left out")
         return []
     for position, annotation in enumerate(document["annotations"]):
         where = f"annotations[{position}]"
@@ -95,32 +97,44 @@ def _entries(
     entries = []
     for position, image in enumerate(document["images"]):
         with problems.catching(file, f"images[{position}]"):
-            path = _locate(_field(image, "file_name"), index, file, split, root)
+            name = _field(image, "file_name")
+            path = run_folder / name if run_folder else index.locate(name, file, split)
             stated_wh = tuple(numbers([image.get(side) or 0 for side in ("width", "height")]))
             entries.append(Entry(path, file, labels[_field(image, "id")], stated_wh=stated_wh, split=split))
     return entries
 
 
 def _label(annotation: dict[str, Any], where: str, categories: dict[str, str]) -> Label:
+    if (category := _field(annotation, "category_id")) not in categories:
+        raise LabelError(f"no category has the id {excerpt(category)}")
+    attributes = annotation["attributes"] if isinstance(annotation.get("attributes"), dict) else {}
+    name = None if flag(annotation.get("iscrowd"), "'iscrowd'") else categories[category]
+    difficult = any(
+        flag(item.get(key), repr(key)) for item in (annotation, attributes) for key in ("ignore", "difficult")
+    )
+    return Label(where, _box(annotation, attributes), name, difficult)
+
+
+def _box(annotation: dict[str, Any], attributes: dict[str, Any]) -> Box:
     bbox = annotation.get("bbox")
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise LabelError(f"'bbox' must be [left, top, width, height], not {excerpt(bbox)}")
-    if (category := _field(annotation, "category_id")) not in categories:
-        raise LabelError(f"no category has the id {excerpt(category)}")
-    left, top, width, height = numbers(bbox)
-    crowd, difficult = numbers([annotation.get("iscrowd") or 0, annotation.get("ignore") or 0])
-    name = None if crowd else categories[category]
-    return Label(where, (left, top, left + width, top + height), name, bool(difficult))
+    if any(numbers([annotation.get(key) or 0 for key in ("angle", "theta")])):
+        raise LabelError("its angle may be in degrees or radians; export the upright boxes, or oriented ones as DOTA")
+    x1, y1, x2, y2 = numbers(bbox)
+    mode = annotation.get("bbox_mode", _XYWH)
+    if mode not in (_XYXY, _XYWH):
+        raise LabelError(f"'bbox_mode' must be {_XYXY} (corners) or {_XYWH} (a corner and a size), not {excerpt(mode)}")
+    [rotation] = numbers([attributes.get("rotation") or annotation.get("rotation") or 0])
+    return turned((x1, y1, x2, y2) if mode == _XYXY else (x1, y1, x1 + x2, y1 + y2), rotation)
 
 
-def _locate(file_name: str, index: ImageIndex, file: Path, split: str | None, root: Path) -> Path:
-    """Of several images with this name, the one in the JSON file's split, and then the one nearest to it."""
-    found = index.find(file_name)
-    if not found:
-        raise LabelError(f"the image {excerpt(file_name)} is not under {root}")
-    if len(found) == 1:
-        return found[0]
-    fit = [(split_of_folder(path.parent, root) == split, shared_start(path.parts, file.parts)) for path in found]
-    if fit.count(max(fit)) > 1:
-        raise LabelError(f"{len(found)} images are called {excerpt(file_name)}; put its folder into 'file_name'")
-    return found[fit.index(max(fit))]
+def _run_folder(document: dict[str, Any], file: Path) -> Path | None:
+    """For a file that `rsedge run` wrote: the folder in which it ran, since its paths start there."""
+    if not all("truncated" in image for image in document["images"]):
+        return None
+    paths = list(dict.fromkeys(Path(_field(image, "file_name")) for image in document["images"]))
+    if len(images_among(paths)) < len(paths):
+        raise LabelError("it holds frames of a video, which are not images. `rsedge pick` writes frames with labels")
+    folders = (*file.parents, Path.cwd())
+    return next((folder for folder in folders if all(os.path.isfile(folder / path) for path in paths)), None)  # noqa: PTH113

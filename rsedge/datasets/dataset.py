@@ -33,6 +33,7 @@ class Problem:
     line: int | None
     message: str
     fatal: bool  # False where the label was mended, as by clipping a slight overshoot
+    prominent: bool = False  # it changes which images are used, so every command shows it
 
     def __str__(self) -> str:
         return printable(f"{self.path}{'' if self.line is None else f':{self.line}'}: {self.message}")

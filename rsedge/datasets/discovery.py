@@ -2,11 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from rsedge.datasets import yolo
+from rsedge.datasets.class_lists import class_names_among
 from rsedge.datasets.coco import read_coco
+from rsedge.datasets.cvat import read_cvat
+from rsedge.datasets.extra_columns import refuse_extra_columns
+from rsedge.datasets.image_index import ImageIndex
+from rsedge.datasets.labelme import is_labelme, read_labelme
 from rsedge.datasets.labels import Entry, Listing, Problems, parse_lines
 from rsedge.datasets.line_formats import YOLO, LineFormat, likeliest, recognise
 from rsedge.datasets.splits import is_split_list, stated_splits
@@ -16,7 +23,19 @@ from rsedge.errors import InputError
 from rsedge.util.progress import ProgressFn
 
 _YAML = (".yaml", ".yml")
+_WHAT_TO_NAME = "Name a data set's folder, its data.yaml, its COCO JSON file or its CVAT XML file"
 _BACKGROUND_FOLDER = re.compile("negative|background")
+
+
+class _DocumentFormat(NamedTuple):
+    """A format that gives each image an XML or JSON file."""
+
+    name: str
+    read: Callable[[Path, Path, Problems], Entry]
+    class_names: None = None
+
+
+_VOC, _LABELME = _DocumentFormat("Pascal VOC", read_voc), _DocumentFormat("LabelMe", read_labelme)
 
 
 def root_of(path: Path) -> Path:
@@ -24,17 +43,17 @@ def root_of(path: Path) -> Path:
     if path.is_dir():
         return path
     if not path.exists():
-        raise InputError(f"{path} does not exist. Name a data set's folder, its data.yaml or its COCO JSON file")
-    if not with_suffix([path], ".json", *_YAML):
-        raise InputError(f"{path} is not a data set. Name a data set's folder, its data.yaml or its COCO JSON file")
-    in_annotations = path.suffix.lower() == ".json" and fold(path.parent.name) == "annotations"
+        raise InputError(f"{path} does not exist. {_WHAT_TO_NAME}")
+    if not with_suffix([path], ".json", ".xml", *_YAML):
+        raise InputError(f"{path} is not a data set. {_WHAT_TO_NAME}")
+    in_annotations = not with_suffix([path], *_YAML) and fold(path.parent.name) == "annotations"
     return path.parent.parent if in_annotations else path.parent
 
 
 def discover(path: Path, root: Path, problems: Problems, report: ProgressFn) -> Listing | None:
     """None if no format fits."""
-    if path.is_file() and path.suffix.lower() == ".json":
-        return read_coco([path], images_among(list_files(root)), root, problems)
+    if path.is_file() and not with_suffix([path], *_YAML):
+        return _read_whole([path], lambda: images_among(list_files(root)), root, problems)
     description = _description(path, problems)
     if description and description.images:
         return _described(description, root, problems, report)
@@ -72,6 +91,8 @@ def _described(description: yolo.Description, root: Path, problems: Problems, re
     entries = _read(list(splits), paired, form, problems, report)
     entries = _without_unlabelled_splits(_placed(entries, splits), root, problems)
     _report_orphans(label_files, paired, list(splits), problems)
+    for folder, count in _unlabelled_folders([entry.image for entry in entries], paired).items():
+        problems.tell(folder, f"its {count} images have no label files, and are taken to show no objects")
     return Listing(form.name, entries, description.class_names if form is YOLO else form.class_names)
 
 
@@ -82,20 +103,30 @@ def _undescribed(
     label_files = with_suffix(files, ".txt")
     paired = pair(images, label_files, root)
     lists = sorted(set(filter(is_split_list, label_files)) - set(paired.values()))
-    form = recognise(paired.values())
-    if not form and (xml_paired := pair(images, with_suffix(files, ".xml"), root)):
-        label_files, paired = with_suffix(files, ".xml"), xml_paired
+    xml_files = [file for file in with_suffix(files, ".xml") if not fold(file.name).endswith(".aux.xml")]
+    labelme_files = {
+        image: file for image, file in pair(images, with_suffix(files, ".json"), root).items() if is_labelme(file)
+    }
+    documents = {_VOC: pair(images, xml_files, root), _LABELME: labelme_files}
+    form: LineFormat | _DocumentFormat | None = recognise(paired.values())
+    if not form and any(documents.values()):
+        form = max(documents, key=lambda each: len(documents[each]))
+        label_files, paired = xml_files if form is _VOC else with_suffix(files, ".json"), documents[form]
     elif not form:
-        if listing := read_coco(with_suffix(files, ".json"), images, root, problems):
-            if any(entry.split for entry in listing.entries):
-                return listing
-            return replace(listing, entries=_placed(listing.entries, stated_splits(images, lists, root, problems)))
+        if listing := _read_whole(files, lambda: images, root, problems):
+            if not any(entry.split for entry in listing.entries):
+                splits = stated_splits(images, lists, root, problems)
+                listing = replace(listing, entries=_placed(listing.entries, splits))
+            return listing
         if not paired:
             return None
         form = likeliest(paired.values())
-    if form is YOLO and class_names is None and (class_list := yolo.find_class_list(files)):
-        with problems.catching(class_list):
-            class_names = yolo.read_class_list(class_list)
+    for other, others in documents.items():
+        if missed := [file for image, file in others.items() if image not in paired]:
+            message = f"{len(missed)} images have only {other.name} labels, and the rest {form.name}; convert them"
+            problems.add(missed[0], None, message, fatal=True)
+    if form is YOLO and class_names is None:
+        class_names = class_names_among(files, problems)
     strays, labelled_stems = _strays(images, paired, problems), {image.stem for image in paired}
     # A mask bears its image's name, which would make a list of bare names ambiguous.
     listable = [image for image in images if image not in strays or image.stem not in labelled_stems]
@@ -104,38 +135,50 @@ def _undescribed(
         _placed(entries, stated_splits(listable, lists, root, problems)), root, problems
     )
     _report_orphans(label_files, paired, images, problems)
-    if not form:
-        return Listing("Pascal VOC", entries)
     return Listing(form.name, entries, class_names if form is YOLO else form.class_names)
 
 
+def _read_whole(files: list[Path], images: Callable[[], list[Path]], root: Path, problems: Problems) -> Listing | None:
+    """The formats in which one file labels many images."""
+    index = ImageIndex(images, root, problems)
+    return read_coco(with_suffix(files, ".json"), index, root, problems) or read_cvat(
+        with_suffix(files, ".xml"), index, root, problems
+    )
+
+
 def _read(
-    images: list[Path], paired: dict[Path, Path], form: LineFormat | None, problems: Problems, report: ProgressFn
+    images: list[Path],
+    paired: dict[Path, Path],
+    form: LineFormat | _DocumentFormat,
+    problems: Problems,
+    report: ProgressFn,
 ) -> list[Entry]:
-    """An image without a label file shows no objects. The files are Pascal VOC's if `form` is None."""
+    """An image without a label file shows no objects."""
     entries = []
     for done, image in enumerate(images):
         report("Reading labels", done, len(images))
         if (file := paired.get(image)) is None:
             entries.append(Entry(image))
-        elif form:
+        elif isinstance(form, LineFormat):
             entries.append(Entry(image, file, parse_lines(file, form.parse, problems), relative=form is YOLO))
         else:
-            entries.append(read_voc(image, file, problems))
+            entries.append(form.read(image, file, problems))
+    refuse_extra_columns(entries, problems)
     return entries
 
 
 def _strays(images: list[Path], paired: dict[Path, Path], problems: Problems) -> set[Path]:
     """Previews, masks and a challenge's test images: a folder without any labels, unless it is for negatives."""
-    labelled_folders = {image.parent for image in paired}
-    strays = {
-        image
-        for image in images
-        if image.parent not in labelled_folders and not _BACKGROUND_FOLDER.match(fold(image.parent.name))
-    }
-    for folder, count in Counter(image.parent for image in strays).items():
-        problems.add(folder, None, f"its {count} images have no labels, and are left out", fatal=False)
-    return strays
+    folders = _unlabelled_folders(images, paired)
+    for folder, count in folders.items():
+        problems.tell(folder, f"its {count} images have no labels, and are left out")
+    return {image for image in images if image.parent in folders}
+
+
+def _unlabelled_folders(images: list[Path], paired: dict[Path, Path]) -> dict[Path, int]:
+    labelled = {image.parent for image in paired}
+    counts = Counter(image.parent for image in images if image.parent not in labelled)
+    return {folder: count for folder, count in counts.items() if not _BACKGROUND_FOLDER.match(fold(folder.name))}
 
 
 def _placed(entries: list[Entry], splits: dict[Path, list[str]]) -> list[Entry]:
@@ -148,7 +191,7 @@ def _without_unlabelled_splits(entries: list[Entry], root: Path, problems: Probl
     unlabelled = {entry.split for entry in entries} - {entry.split for entry in entries if entry.label_file} - {None}
     for split in sorted(map(str, unlabelled)):
         if split == "test":
-            problems.add(root, None, "the test images have no labels, and are left out", fatal=False)
+            problems.tell(root, "the test images have no labels, and are left out")
         else:
             message = f"no {split} image has a label file; each needs one of its own name, beside it or under labels/"
             problems.add(root, None, message, fatal=True)
@@ -168,4 +211,4 @@ def _report_orphans(label_files: list[Path], paired: dict[Path, Path], images: l
         elif fold(file.stem) in stems:
             passed_over.add(file.parent)
     for folder in sorted(passed_over):
-        problems.add(folder, None, "holds a second set of labels for the same images, which is not used", fatal=False)
+        problems.tell(folder, "holds a second set of labels for the same images, which is not used")

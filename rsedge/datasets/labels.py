@@ -6,13 +6,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from rsedge.datasets.dataset import Problem
 from rsedge.errors import InputError
 
 MAX_LABEL_FILE_BYTES = 64 << 20
 MAX_ERRORS_IN_A_FILE = 100
+
+_FLAGS = {
+    "": False,
+    "0": False,
+    "false": False,
+    "no": False,
+    "unspecified": False,
+    "1": True,
+    "true": True,
+    "yes": True,
+}
 
 Box: TypeAlias = tuple[float, float, float, float]
 
@@ -22,6 +33,7 @@ class Label(NamedTuple):
     box: Box  # x1, y1, x2, y2
     category: int | str | None  # a class id or name; None for a region whose objects are not labelled
     difficult: bool = False
+    points: Sequence[float] = ()  # of a YOLO polygon, until it is known to be one
 
 
 @dataclass
@@ -56,6 +68,10 @@ class Problems(list[Problem]):
         if isinstance(where, str):
             where, message = None, f"{where}: {message}"
         self.append(Problem(path, where, message, fatal))
+
+    def tell(self, path: Path, message: str) -> None:
+        """A note that images were left out, or taken from another place than the one named."""
+        self.append(Problem(path, None, message, fatal=False, prominent=True))
 
     @contextmanager
     def catching(self, path: Path, where: int | str | None = None) -> Iterator[None]:
@@ -109,7 +125,7 @@ def excerpt(value: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def numbers(fields: Sequence[str | float]) -> list[float]:
+def numbers(fields: Sequence[Any]) -> list[float]:
     values = []
     for text in fields:
         try:
@@ -131,3 +147,20 @@ def box_around(points: Sequence[float]) -> Box:
     """The upright box around x, y, x, y, ..."""
     xs, ys = points[0::2], points[1::2]
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def turned(box: Box, degrees: float) -> Box:
+    """The upright box around one that is turned about its centre."""
+    if not degrees:
+        return box
+    x, y, width, height = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, box[2] - box[0], box[3] - box[1]
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    dx, dy = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    return x - dx, y - dy, x + dx, y + dy
+
+
+def flag(value: object, what: str) -> bool:
+    text = str(value or "").strip().lower().removesuffix(".0")
+    if text not in _FLAGS:
+        raise LabelError(f"{what} must be 0 or 1, not {excerpt(value)}")
+    return _FLAGS[text]

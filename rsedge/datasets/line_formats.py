@@ -89,7 +89,7 @@ def _parse_yolo(number: int, line: str) -> Label:
     category, *values = numbers(fields)
     class_id = whole_number(category, 0, MAX_CLASSES - 1, "the class")
     if len(values) > 4:
-        return Label(number, box_around(values), class_id)
+        return Label(number, box_around(values), class_id, points=values)
     x, y, width, height = values
     return Label(number, (x - width / 2, y - height / 2, x + width / 2, y + height / 2), class_id)
 

@@ -12,9 +12,10 @@ from rsedge.imaging.images import ImageHeader, read_header
 
 _ROUNDING_PIXELS = 0.5  # an overshoot that is not worth a mention
 _CENTRE_SLACK = 0.1  # how far outside its image a box's centre may lie, as a share of the image's side
+_MAX_FRACTION = 1.1  # boxes that all end before this are not in pixels
 _MAX_BOX = 1.5  # in image sides
 # Formats without ignored regions mark them with a class. These are as `class_key` gives them.
-_REGION_CLASSES = ("dontcare", "dont care", "don't care", "ignored region", "ignored regions")
+_REGION_CLASSES = ("dontcare", "ignore", "dont care", "don't care", "ignored region", "ignored regions")
 
 
 class Classes:
@@ -88,13 +89,23 @@ def _in_upright_pixels(entry: Entry, header: ImageHeader, file: Path, problems: 
     if entry.relative:
         return [
             Label(where, (x1 * width, y1 * height, x2 * width, y2 * height), category)
-            for where, (x1, y1, x2, y2), category, _ in entry.labels
+            for where, (x1, y1, x2, y2), category, *_ in entry.labels
         ]
+    if all(max(label.box) <= _MAX_FRACTION for label in entry.labels) and any(
+        x % 1 for label in entry.labels for x in label.box
+    ):
+        problems.add(
+            file, entry.labels[0].where, "the boxes are fractions of the image, and must be pixels", fatal=True
+        )
+        return []
     if not entry.stated_wh or 0 in entry.stated_wh or entry.stated_wh == (width, height):
         return entry.labels
     mismatch = "gives {} as {:g}x{:g}, but it is {}x{}".format(entry.image.name, *entry.stated_wh, width, height)
-    if entry.stated_wh != (height, width):
-        problems.add(file, None, f"{mismatch}; correct the size, and the boxes if the image was resized", fatal=True)
+    fits = all(x2 <= width + 1 and y2 <= height + 1 for _, _, x2, y2 in (label.box for label in entry.labels))
+    if entry.stated_wh != (height, width) or not (header.transposed or fits):
+        problems.add(
+            file, None, f"{mismatch}; correct the size, and the boxes if the image was resized or turned", fatal=True
+        )
         return []
     if header.transposed:
         problems.add(file, None, f"{mismatch} upright, so its boxes were turned with it", fatal=False)

@@ -1,13 +1,11 @@
 """Finding a data set's files, and telling which labels belong to which image."""
 
-import operator
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
-from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from rsedge.errors import InputError
@@ -16,7 +14,7 @@ from rsedge.imaging.images import IMAGE_SUFFIXES
 MAX_FILES = 5_000_000
 
 # Folders that say what kind of file they hold, and so differ between an image's path and its label's.
-_KIND_FOLDER = re.compile(r"(jpeg)?images?|labels?|labeltxt|annotations?|ground.truth|positive.image.set")
+KIND_FOLDER = re.compile(r"(jpeg)?images?|labels?|labeltxt|annotations?|ground.truth|positive.image.set")
 _SPLIT_WORD = re.compile(r"(?<![a-z])(?:(train)(?:ing|val)?|(val)(?:id|idation)?|(test)(?:ing)?)(?:set)?(?![a-z])")
 
 
@@ -72,45 +70,9 @@ def split_of_folder(folder: Path, root: Path) -> str | None:
     return next(filter(None, map(split_named, reversed(parts))), None)
 
 
-class ImageIndex:
-    """Finds the images that a list or a COCO file names, although the folders have since been moved or renamed."""
-
-    def __init__(self, images: Iterable[Path]) -> None:
-        # Keys are the ends of paths, read backwards. Longer ones are added only where a shorter one is ambiguous.
-        self._by_end: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-        self._extended: set[tuple[str, ...]] = set()
-        for image in images:
-            self._by_end[fold(image.name),].append(image)
-            self._by_end[fold(image.stem),].append(image)
-
-    def find(self, written: str) -> list[Path]:
-        """The images whose paths end most like `written`, which may lack its suffix."""
-        path = written_path(written)
-        end: tuple[str, ...] = (fold(path.name),)
-        found = self._by_end.get(end, [])
-        for folder in reversed(path.parts[:-1]):
-            if len(found) < 2 or (*end, fold(folder)) not in self._extend(end):
-                break
-            end = (*end, fold(folder))
-            found = self._by_end[end]
-        return [image for image in found if path.name in (image.name, image.stem)] or found
-
-    def _extend(self, end: tuple[str, ...]) -> dict[tuple[str, ...], list[Path]]:
-        if end not in self._extended:
-            self._extended.add(end)
-            for image in self._by_end[end]:
-                if len(image.parts) > len(end):
-                    self._by_end[(*end, fold(image.parts[-len(end) - 1]))].append(image)
-        return self._by_end
-
-
-def shared_start(first: Iterable[str], second: Iterable[str]) -> int:
-    return sum(takewhile(bool, map(operator.eq, first, second)))
-
-
 def pair(images: list[Path], label_files: list[Path], root: Path) -> dict[Path, Path]:
     """Each image's label file: one of its name in the matching folder, or failing that, in the same split."""
-    place = cache(lambda folder: tuple(p for p in map(fold, folder.parts) if not _KIND_FOLDER.fullmatch(p)))
+    place = cache(lambda folder: tuple(p for p in map(fold, folder.parts) if not KIND_FOLDER.fullmatch(p)))
     split = cache(lambda folder: split_of_folder(folder, root))
     paired = dict(_matches(images, label_files, lambda file: (place(file.parent), file.stem)))
     looser_keys: list[Callable[[Path], Hashable]] = [

@@ -192,7 +192,9 @@ def test_descriptions_as_people_write_them(tmp_path, description):
 
     for path in (tmp_path, file):
         dataset = load_dataset(path)
-        assert (dataset.class_names, dataset.problems) == (("no", "010"), [])
+        assert dataset.class_names == ("no", "010")
+        assert all("does not exist, so" in problem.message for problem in dataset.problems)
+        assert bool(dataset.problems) == ("set" in description)
         assert stems(dataset) == {"train": "a b", "val": "c"}
 
 

@@ -73,6 +73,20 @@ def coco(file_names, objects=OBJECTS, size=(WIDTH, HEIGHT)):
     }
 
 
+def labelme(objects=OBJECTS):
+    shapes = [{"label": NAMES[c], "shape_type": "rectangle", "points": [box[2:], box[:2]]} for c, box in objects]
+    return json.dumps({"shapes": shapes, "imageWidth": WIDTH, "imageHeight": HEIGHT}, indent=1)
+
+
+def cvat(objects=OBJECTS):
+    labels = "".join(f"<label><name>{name}</name></label>" for name in NAMES)
+    boxes = "".join(
+        '<box label="{}" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>\n'.format(NAMES[c], *box) for c, box in objects
+    )
+    image = f'<image name="a.jpg" width="{WIDTH}" height="{HEIGHT}">\n{boxes}</image>'
+    return f"<annotations>\n<meta><task><labels>{labels}</labels></task></meta>\n{image}\n</annotations>\n"
+
+
 # By format: the image's path, the label file's path, its text for some objects, and the names of classes 0 and 1.
 FORMATS = {
     "YOLO": ("images/a.jpg", "labels/a.txt", yolo, ["0", "1"]),
@@ -80,6 +94,8 @@ FORMATS = {
     "VisDrone": ("images/a.jpg", "annotations/a.txt", visdrone, VISDRONE_CLASSES),
     "DOTA": ("images/a.jpg", "labelTxt/a.txt", dota, NAMES),
     "Pascal VOC": ("JPEGImages/a.jpg", "Annotations/a.xml", voc, NAMES),
+    "LabelMe": ("a.jpg", "a.json", labelme, NAMES),
+    "CVAT": ("images/a.jpg", "annotations.xml", cvat, NAMES),
     "COCO": ("images/a.jpg", "a.json", lambda objects=OBJECTS: json.dumps(coco(["a.jpg"], objects), indent=1), NAMES),
 }
 

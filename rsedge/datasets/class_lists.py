@@ -1,0 +1,33 @@
+"""The files that give class ids their names."""
+
+from pathlib import Path
+
+from rsedge.datasets.dataset import class_key
+from rsedge.datasets.labels import Problems
+from rsedge.datasets.tree import fold, with_suffix
+from rsedge.datasets.yolo import read_class_list, read_names
+
+_LIST_NAMES = ("classes.txt", "_darknet.labels", "data.yaml", "data.yml")
+
+
+def class_names_among(files: list[Path], problems: Problems) -> list[str] | None:
+    """The names in the outermost class lists. Labelling tools append, so the longest may extend the others."""
+    files = [file for file in files if fold(file.name) in _LIST_NAMES or file.suffix.lower() == ".names"]
+    folders = {file.parent for file in files}
+    lists = {}
+    for file in (file for file in files if folders.isdisjoint(file.parent.parents)):
+        with problems.catching(file):
+            if names := _read(file):
+                lists[file] = names
+    if not lists:
+        return None
+    longest = max(lists, key=lambda file: len(lists[file]))
+    for file, names in lists.items():
+        if list(map(class_key, names)) != list(map(class_key, lists[longest][: len(names)])):
+            message = f"it numbers the classes otherwise than {longest}, so their labels cannot be used together"
+            problems.add(file, None, message, fatal=True)
+    return lists[longest]
+
+
+def _read(file: Path) -> list[str] | None:
+    return read_names(file) if with_suffix([file], ".yaml", ".yml") else read_class_list(file)
