@@ -68,4 +68,4 @@ def first_of(problems: list[Problem]) -> str:
 
 def class_key(name: str) -> str:
     """What is left of a class name when spelling is set aside: 'Storage_Tank' is 'storage tank'."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name).casefold()).strip()
+    return re.sub(r"[\s\0_-]+", " ", unicodedata.normalize("NFC", name).casefold()).strip()

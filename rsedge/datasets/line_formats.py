@@ -49,6 +49,7 @@ class LineFormat:
 
 def _with_commas(line: str) -> str:
     """A comma-separated line that has been through a spreadsheet, as it was before."""
+    line = line.replace('"', "")
     return (line if "," in line else line.replace("\t", ",").replace(";", ",")).replace("\t", " ").rstrip(", ")
 
 

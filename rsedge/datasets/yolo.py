@@ -31,6 +31,8 @@ class Description:
 def read_description(file: Path, problems: Problems) -> Description | None:
     """None if this YAML file is about something else."""
     settings = _settings(file)
+    if not settings and fold(file.stem) == "data":
+        raise LabelError("it names neither classes nor images")
     if not {"names", "nc"} & settings.keys() and not {"train", "val"} <= settings.keys():
         return None
     if "kpt_shape" in settings:
