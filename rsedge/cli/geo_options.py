@@ -7,25 +7,39 @@ from typing import Any
 
 import click
 
+_AIRCRAFT = "aircraft"
 _CAMERA_OPTIONS = {
     "height": ("METRES", "The camera's height above the ground."),
-    "yaw": ("DEGREES", "Where the camera points, clockwise from true north."),
+    "yaw": ("DEGREES", "Where the camera points, clockwise from true north; or `aircraft`, for where its nose does."),
     "pitch": ("DEGREES", "The camera's tilt: 0 is level, -90 is straight down."),
     "roll": ("DEGREES", "The camera's roll, right side down. A gimbal holds it at 0."),
     "fov": ("DEGREES", "The field of view across the picture's width."),
 }
+
+
+class _Yaw(click.ParamType):
+    name = "yaw"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return _AIRCRAFT if str(value).strip().lower() == _AIRCRAFT else click.FLOAT.convert(value, param, ctx)
+
+
 _OPTIONS = (
     click.option(
         "--telemetry",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="The video's DJI subtitles, for positions.  [default: the .srt file of the same name]",
+        help="The video's DJI subtitles, for positions.  [default: the .srt file of the same name, or its own track]",
     ),
-    *(click.option(f"--{name}", type=float, metavar=unit, help=text) for name, (unit, text) in _CAMERA_OPTIONS.items()),
+    *(
+        click.option(f"--{name}", type=_Yaw() if name == "yaw" else float, metavar=unit, help=text)
+        for name, (unit, text) in _CAMERA_OPTIONS.items()
+    ),
     click.option(
         "--gps-order",
         type=click.Choice(["lat-lon", "lon-lat"], case_sensitive=False),
         help="The order in the subtitles' GPS(a, b), where they do not show it.",
     ),
+    click.option("--trust-tags", is_flag=True, help="Use the recorded angles, though other tags cast doubt on them."),
 )
 
 
@@ -36,7 +50,9 @@ def geo_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_camera(**options: Any) -> None:
         from rsedge.geo.pose import Camera
 
-        camera = Camera(**{name: options.pop(name) for name in (*_CAMERA_OPTIONS, "gps_order")})
-        command(camera=camera, **options)
+        known = {name: options.pop(name) for name in (*_CAMERA_OPTIONS, "gps_order", "trust_tags")}
+        if known["yaw"] == _AIRCRAFT:
+            known |= {"yaw": None, "yaw_from_aircraft": True}
+        command(camera=Camera(**known), **options)
 
     return functools.reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), with_camera)

@@ -102,12 +102,12 @@ def _in_upright_pixels(entry: Entry, header: ImageHeader, file: Path, problems: 
         return entry.labels
     mismatch = "gives {} as {:g}x{:g}, but it is {}x{}".format(entry.image.name, *entry.stated_wh, width, height)
     fits = all(x2 <= width + 1 and y2 <= height + 1 for _, _, x2, y2 in (label.box for label in entry.labels))
-    if entry.stated_wh != (height, width) or not (header.transposed or fits):
+    if entry.stated_wh != (height, width) or not (header.orientation.transposed or fits):
         problems.add(
             file, None, f"{mismatch}; correct the size, and the boxes if the image was resized or turned", fatal=True
         )
         return []
-    if header.transposed:
+    if header.orientation.transposed:
         problems.add(file, None, f"{mismatch} upright, so its boxes were turned with it", fatal=False)
         return [label._replace(box=header.upright_box(label.box)) for label in entry.labels]
     problems.add(file, None, f"{mismatch}; the sides are taken to be swapped", fatal=False)

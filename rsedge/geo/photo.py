@@ -1,68 +1,104 @@
-"""What a photograph's EXIF and DJI tags say of the camera that took it."""
+"""The pose that a photograph's EXIF and DJI tags give, unless other tags cast doubt on it."""
 
 import math
-import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from PIL.ExifTags import GPS, IFD, Base
-from PIL.JpegImagePlugin import JpegImageFile
+from PIL.ExifTags import GPS, Base
 
-# DJI writes its XMP values as attributes, and photo editors write them back as elements.
-_DJI_TAG = re.compile(rb"""drone-dji:(\w{1,40})(?:=["']|>)([-+]?\d{1,9}(?:\.\d{1,20})?)["'<]""")
-_DJI_FIELDS = {
-    "RelativeAltitude": "height",
-    "GimbalYawDegree": "yaw",
-    "GimbalPitchDegree": "pitch",
-    "GimbalRollDegree": "roll",
-}
-_FILM_DIAGONAL_MM = math.hypot(36, 24)
+from rsedge.geo.doubts import MAX_YAW_FROM_NOSE, UNRECORDED_GIMBAL, UNRECORDED_YAW, Doubt, settle
+from rsedge.geo.lens import Lens
+from rsedge.geo.photo_edits import doubts_of_framing
+from rsedge.geo.photo_lens import focal_and_lens
+from rsedge.geo.photo_tags import PhotoTags, as_number, as_text, read_photo_tags
+from rsedge.geo.pose import Camera, Pose, complete, right_way_up
+from rsedge.imaging.frames import Frame
+from rsedge.imaging.orientation import Orientation
+
+_MAX_GPS_MISMATCH = 1e-4  # degrees: 11 m
+_ORIGINAL = "Use the camera's original"
 
 
-def read_tags(path: Path, hw: tuple[int, int]) -> dict[str, float]:
-    """Those of `Pose`'s fields that the tags give, for the upright picture of size `hw`. NaN marks one in doubt."""
-    try:
-        with JpegImageFile(path) as photo:
-            exif, xmp = photo.getexif(), b"".join(content for marker, content in photo.applist if marker == "APP1")
-            gps, details = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif)
-    except (OSError, SyntaxError, ValueError):  # not a JPEG file, or one whose tags are damaged
-        return {}
-    dji = {name.decode(): float(value) for name, value in _DJI_TAG.findall(xmp)}
-    fields = {field: dji[tag] for tag, field in _DJI_FIELDS.items() if tag in dji}
-    lat = _degrees(gps.get(GPS.GPSLatitude), gps.get(GPS.GPSLatitudeRef), "NS")
-    lon = _degrees(gps.get(GPS.GPSLongitude), gps.get(GPS.GPSLongitudeRef), "EW")
-    if math.isfinite(lat + lon) and (lat, lon) != (0, 0):
-        fields.update(lat=lat, lon=lon)
-    if exif.get(Base.Orientation, 1) not in (0, 1):
-        fields["roll"] = math.nan  # the tags do not say whether the gimbal's roll was measured before or after the turn
-    if (focal := _focal_pixels(details, dji, hw)) > 0:
-        fields["fov"] = math.degrees(2 * math.atan(hw[1] / 2 / focal))
-    return fields
+def photo_pose(frame: Frame, camera: Camera) -> Pose | None:
+    """None for a picture that says nothing of its place. An `InputError` names what is missing or in doubt."""
+    tags = read_photo_tags(Path(frame.source))
+    position = _exif_position(tags) or _dji_position(tags)
+    if not position and not camera.known:
+        return None
+    hw, orientation = (frame.height, frame.width), Orientation.from_exif(tags.exif.get(Base.Orientation))
+    focal, lens = focal_and_lens(tags, orientation.swapped(hw))
+    recorded = position | _angles(tags, camera)
+    recorded |= {"height": tags.number("RelativeAltitude"), "altitude": _altitude(tags)}
+    turns = orientation.quarter_turns or 0
+    recorded["fov"] = math.degrees(2 * math.atan(frame.width / 2 / (focal * lens.pixel_aspect ** (turns % 2))))
+    recorded["roll"] = math.remainder(recorded.get("roll", 0) - 90 * turns, 360)
+    recorded = {name: value for name, value in recorded.items() if math.isfinite(value)}
+    if position:
+        pitch = (recorded | camera.known).get("pitch", math.nan)
+        settle([*_doubts_of_pose(tags), *doubts_of_framing(tags, frame, pitch)], camera)
+    fields = complete(recorded, camera, "The photo's tags")
+    return Pose(**fields, lens=lens.turned(turns, hw) if camera.fov is None else Lens())
+
+
+def _gimbal(tags: PhotoTags) -> tuple[float, ...]:
+    return tuple(tags.number(f"Gimbal{axis}Degree") for axis in ("Yaw", "Pitch", "Roll"))
+
+
+def _is_unrecorded(gimbal: tuple[float, ...]) -> bool:
+    """Some aircraft write zeros, however the camera points. Their gimbals do not pan."""
+    return gimbal[:2] == (0, 0) and not abs(gimbal[2]) > 0
+
+
+def _angles(tags: PhotoTags, camera: Camera) -> dict[str, float]:
+    yaw, pitch, roll = gimbal = _gimbal(tags)
+    yaw, pitch, roll = right_way_up(yaw, pitch, 0 if math.isnan(roll) else roll)
+    if camera.yaw_from_aircraft or (_is_unrecorded(gimbal) and (camera.pitch is not None or not camera.trust_tags)):
+        yaw = tags.number("FlightYawDegree")
+    return {"yaw": yaw, "pitch": pitch, "roll": roll}
+
+
+def _doubts_of_pose(tags: PhotoTags) -> Iterator[Doubt]:
+    gimbal, nose = _gimbal(tags), tags.number("FlightYawDegree")
+    if _is_unrecorded(gimbal):
+        yield UNRECORDED_GIMBAL
+    elif gimbal[0] == 0 and not abs(gimbal[2]) > 90 and abs(math.remainder(nose, 360)) > MAX_YAW_FROM_NOSE:
+        yield UNRECORDED_YAW
+    if tags.number("CamReverse") == 1 or tags.number("GimbalReverse") == 1:
+        yield Doubt(
+            "Its camera was mounted upside down, which the angles may not allow for.", "Supply --roll", ("roll",)
+        )
+    if as_text(tags.gps.get(GPS.GPSStatus)).upper() == "V" or tags.dji("GpsStatus").lower() == "invalid":
+        yield Doubt("Its tags say that the receiver had no fix.", "Geotag it from the flight log")
+    datum = as_text(tags.gps.get(GPS.GPSMapDatum))
+    if datum and not any(name in datum.upper() for name in ("84", "ITRF", "ETRS", "CGCS", "NAD83", "GDA", "UNKNOWN")):
+        yield Doubt(f"Its position is in the datum {datum[:40]!r}.", "Geotag it in WGS 84")
+    exif, dji = _exif_position(tags), _dji_position(tags)
+    if exif and dji and max(abs(math.remainder(exif[name] - dji[name], 360)) for name in exif) > _MAX_GPS_MISMATCH:
+        yield Doubt("Its EXIF position, which is the one used, is not where DJI's own tags put it.", _ORIGINAL)
+
+
+def _exif_position(tags: PhotoTags) -> dict[str, float]:
+    lat = _degrees(tags.gps.get(GPS.GPSLatitude), tags.gps.get(GPS.GPSLatitudeRef), "NS")
+    return _position(lat, _degrees(tags.gps.get(GPS.GPSLongitude), tags.gps.get(GPS.GPSLongitudeRef), "EW"))
+
+
+def _dji_position(tags: PhotoTags) -> dict[str, float]:
+    return _position(tags.number("GpsLatitude"), as_number(tags.dji("GpsLongitude") or tags.dji("GpsLongtitude")))
+
+
+def _position(lat: float, lon: float) -> dict[str, float]:
+    return {"lat": lat, "lon": lon} if math.isfinite(lat + lon) and (lat, lon) != (0, 0) else {}
+
+
+def _altitude(tags: PhotoTags) -> float:
+    if math.isfinite(altitude := tags.number("AbsoluteAltitude")):
+        return altitude
+    return as_number(tags.gps.get(GPS.GPSAltitude)) * (-1 if tags.gps.get(GPS.GPSAltitudeRef) in (1, b"\1") else 1)
 
 
 def _degrees(parts: Any, hemisphere: Any, signs: str) -> float:
-    letter = str(hemisphere).strip("\0 ").upper()
+    letter = as_text(hemisphere).upper()
     if letter not in tuple(signs) or not isinstance(parts, tuple) or len(parts) != 3:
         return math.nan
-    return sum(_number(part) / 60**place for place, part in enumerate(parts)) * (1 if letter == signs[0] else -1)
-
-
-def _focal_pixels(details: dict[int, Any], dji: dict[str, float], hw: tuple[int, int]) -> float:
-    """The focal length in the picture's pixels. NaN after a digital zoom or a crop, which it may not allow for."""
-    long_side, aspect = max(hw), max(hw) / min(hw)
-    taken = sorted(_number(details.get(tag)) for tag in (Base.ExifImageWidth, Base.ExifImageHeight))
-    if _number(details.get(Base.DigitalZoomRatio)) > 1 or abs(taken[0] * aspect - taken[1]) > 0.01 * taken[1]:
-        return math.nan
-    if dji.get("CalibratedFocalLength", 0) > 0 and taken[1] > 0:
-        return dji["CalibratedFocalLength"] * long_side / taken[1]
-    # The equivalent length is measured on the whole sensor's diagonal. A 16:9 photo keeps a 4:3 sensor's width.
-    sensor_aspect = aspect if aspect < 1.6 else 4 / 3
-    diagonal = long_side * math.hypot(1, 1 / sensor_aspect)
-    return _number(details.get(Base.FocalLengthIn35mmFilm)) * diagonal / _FILM_DIAGONAL_MM
-
-
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError, ZeroDivisionError):
-        return math.nan
+    return sum(as_number(part) / 60**place for place, part in enumerate(parts)) * (1 if letter == signs[0] else -1)

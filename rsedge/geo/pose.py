@@ -1,17 +1,18 @@
 """Where a camera is and how it points, and from that, where on the ground its pixels are."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rsedge.errors import InputError
+from rsedge.geo.earth import LocalPlane
+from rsedge.geo.lens import Lens
 
-_EQUATOR_RADIUS = 6378137.0  # WGS 84, in metres
-_ECCENTRICITY_SQUARED = 6.69437999014e-3
+_PINHOLE = Lens()
 _MIN_DEPRESSION = math.radians(1)  # nearer the horizon, a tenth of a degree moves a position by a tenth of its range
 
 # The least and the greatest value of each field, and what the field means.
@@ -23,6 +24,12 @@ _RANGES = {
     "pitch": (-180, 180, "degrees above level, so that -90 is straight down"),
     "roll": (-360, 360, "degrees, right side down"),
     "fov": (0.1, 179, "degrees across the picture's width"),
+}
+_NEEDED = {
+    "height": "height above the ground",
+    "yaw": "camera yaw",
+    "pitch": "camera pitch",
+    "fov": "field of view",
 }
 
 
@@ -37,37 +44,35 @@ class Pose:
     pitch: float  # degrees above level: -90 looks straight down, with `yaw` at the top of the picture
     roll: float = 0.0  # degrees about the line of sight, right side down
     fov: float  # degrees across the width of the upright picture
+    altitude: float | None = None  # metres above the sea, which only a terrain model needs
+    lens: Lens = _PINHOLE
 
     def __post_init__(self) -> None:
-        _check_ranges(vars(self))
+        _check_ranges({name: vars(self)[name] for name in _RANGES})
 
     def lat_lon(self, points_xy: ArrayLike, hw: tuple[int, int]) -> NDArray[np.float64]:
         """Where (N, 2) points of a picture of size `hw` are on the ground. NaN at and above the horizon."""
-        height, width = hw
-        focal = width / 2 / math.tan(math.radians(self.fov) / 2)
-        right_down = (np.asarray(points_xy, np.float64).reshape(-1, 2) - (width / 2, height / 2)) / focal
-        forward, right, down = self._axes()
-        rays = forward + right_down[:, :1] * right + right_down[:, 1:] * down
-        lands = rays[:, 2] > math.sin(_MIN_DEPRESSION) * np.linalg.norm(rays, axis=1)
-        return self._displace(rays[:, :2] * self.height / np.where(lands, rays[:, 2], np.nan)[:, None])
+        rays = self.rays(points_xy, hw)
+        lands = rays[:, 2] > math.sin(_MIN_DEPRESSION) * np.sqrt((rays**2).sum(axis=1))
+        east_north = rays[:, :2] * (self.height / np.where(lands, rays[:, 2], np.nan))[:, None]
+        return LocalPlane(self.lat, self.lon).to_lat_lon(east_north)
 
-    def _axes(self) -> tuple[NDArray[np.float64], ...]:
-        """The camera's line of sight, its right and its down, each as north, east, down."""
-        yaw, pitch, roll = np.radians([self.yaw, self.pitch, self.roll])
-        forward = np.array([np.cos(pitch) * np.cos(yaw), np.cos(pitch) * np.sin(yaw), -np.sin(pitch)])
-        right = np.array([-np.sin(yaw), np.cos(yaw), 0])
-        down = np.cross(forward, right)
-        return forward, right * np.cos(roll) + down * np.sin(roll), down * np.cos(roll) - right * np.sin(roll)
+    def rays(self, points_xy: ArrayLike, hw: tuple[int, int]) -> NDArray[np.float64]:
+        """The direction in which each pixel looks, as east, north and down."""
+        focal = hw[1] / 2 / math.tan(math.radians(self.fov) / 2)
+        axes = self._axes()
+        return self.lens.to_rays(np.asarray(points_xy, np.float64).reshape(-1, 2), hw, focal) @ axes[:2] + axes[2]
 
-    def _displace(self, north_east: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Steps in metres as positions. Earth-centred coordinates hold at the poles and across the 180th meridian."""
-        lat, lon = np.radians([self.lat, self.lon])
-        up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-        east = np.array([-np.sin(lon), np.cos(lon), 0])
-        radius = _EQUATOR_RADIUS / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(lat) ** 2)
-        below = radius * up * (1, 1, 1 - _ECCENTRICITY_SQUARED)
-        x, y, z = (below + north_east[:, :1] * np.cross(up, east) + north_east[:, 1:] * east).T
-        return np.degrees([np.arctan2(z, (1 - _ECCENTRICITY_SQUARED) * np.hypot(x, y)), np.arctan2(y, x)]).T
+    def _axes(self) -> NDArray[np.float64]:
+        """The camera's right, its down and its line of sight."""
+        angles = map(math.radians, (self.yaw, self.pitch, self.roll))
+        (sin_yaw, cos_yaw), (sin_pitch, cos_pitch), (sin_roll, cos_roll) = ((math.sin(a), math.cos(a)) for a in angles)
+        level = [
+            (cos_yaw, -sin_yaw, 0),
+            (sin_pitch * sin_yaw, sin_pitch * cos_yaw, cos_pitch),
+            (cos_pitch * sin_yaw, cos_pitch * cos_yaw, -sin_pitch),
+        ]
+        return np.array([(cos_roll, sin_roll, 0), (-sin_roll, cos_roll, 0), (0, 0, 1)]) @ level
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +85,8 @@ class Camera:
     roll: float | None = None
     fov: float | None = None
     gps_order: Literal["lat-lon", "lon-lat"] | None = None  # of the numbers in a subtitle's GPS(a, b)
+    yaw_from_aircraft: bool = False  # the camera points where the aircraft's nose does
+    trust_tags: bool = False  # the recorded values hold, although other tags cast doubt on them
 
     def __post_init__(self) -> None:
         _check_ranges(self.known)
@@ -89,6 +96,35 @@ class Camera:
     @property
     def known(self) -> dict[str, float]:
         return {name: value for name, value in vars(self).items() if name in _RANGES and value is not None}
+
+
+def complete(recorded: Mapping[str, float], camera: Camera, origin: str) -> dict[str, Any]:
+    """The fields of a `Pose`: those recorded, and over them the user's. `origin` is a plural subject, for errors."""
+    fields = {**recorded, **camera.known}
+    require(fields, origin)
+    if camera.height is not None:
+        fields.pop("altitude", None)
+    return fields
+
+
+def require(known: Collection[str], origin: str) -> None:
+    if "lat" not in known:
+        raise InputError(f"{origin} hold no latitude and longitude, and no option can supply those.")
+    if missing := [name for name in _NEEDED if name not in known]:
+        raise InputError(
+            f"{origin} give no {', no '.join(_NEEDED[name] for name in missing)}. "
+            f"Supply {' '.join(f'--{name}' for name in missing)}."
+        )
+
+
+def right_way_up(yaw: float, pitch: float, roll: float) -> tuple[float, float, float]:
+    """The same attitude without the half turn of both yaw and roll that a gimbal reports as it passes straight down.
+
+    An option can then replace one angle, and two poses can be interpolated.
+    """
+    if abs(math.remainder(roll, 360)) > 90 and pitch < -45:
+        return math.remainder(yaw + 180, 360), -180 - pitch, math.remainder(roll + 180, 360)
+    return yaw, pitch, roll
 
 
 def _check_ranges(values: Mapping[str, float]) -> None:

@@ -1,8 +1,8 @@
-"""The flight log that a DJI aircraft writes as subtitles beside its video."""
+"""The flight log that a DJI aircraft writes as subtitles, beside its video or inside it."""
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, pairwise
@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.errors import InputError
+from rsedge.geo.pose import right_way_up
 
 MAX_BYTES = 256 * 2**20  # four hours at 60 entries a second
-FIELDS = ("lat", "lon", "height", "yaw", "pitch", "roll")
-_ANGLES = np.array([name != "height" for name in FIELDS])
+FIELDS = ("lat", "lon", "height", "yaw", "pitch", "roll", "altitude", "heading")  # the heading is the aircraft's
+_ANGLES = np.array([name not in ("height", "altitude") for name in FIELDS])
 _MAX_GAP = 2.5  # seconds between entries; across a longer gap, the path is unknown
 _CLOCK_PERIOD = 1.0  # how long an entry lasts that has a time of day and no timecode
 _METRES_PER_FOOT = 0.3048
@@ -29,19 +30,22 @@ _DEGREES = rf"{_NUMBER}[^\d,.()]{{0,4}}"
 _TIME = r"(\d{1,3}):(\d\d):(\d\d)[,.](\d{1,3})"
 _TIMECODE = re.compile(rf"{_TIME}{_SPACE}-->{_SPACE}{_TIME}")
 _CLOCK = re.compile(r"(\d{4})[-.](\d\d?)[-.](\d\d?)\s{1,8}(\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
-_NAMED = re.compile(rf"\b(latitude|longt?itude|rel_alt|gb_yaw|gb_pitch|gb_roll){_SPACE}:{_NUMBER}{_END}")
+_NAMED = re.compile(rf"\b(latitude|longt?itude|rel_alt|abs_alt|gb_yaw|gb_pitch|gb_roll){_SPACE}:{_NUMBER}{_END}")
 _NAMES = {
     "latitude": "lat",
     "longitude": "lon",
     "longtitude": "lon",
-    "rel_alt": "height",  # `altitude` and `abs_alt` are not used: they may be above the sea
+    "rel_alt": "height",
+    "abs_alt": "altitude",  # DJI's own `altitude` is not used: it may be above the sea or the take-off point
     "gb_yaw": "yaw",
     "gb_pitch": "pitch",
     "gb_roll": "roll",
 }
-_GPS = re.compile(rf"gps{_SPACE}\({_NUMBER}{_SPACE},{_NUMBER}{_SPACE}(?:,{_NUMBER}(m?){_SPACE})?\)")
+_GPS = re.compile(rf"(?:gps|rtk){_SPACE}\({_NUMBER}{_SPACE},{_NUMBER}{_SPACE}(?:,{_NUMBER}(m?){_SPACE})?\)")
 _HEIGHT = re.compile(rf"\b(?:barometer{_SPACE}:|h\s){_NUMBER}{_SPACE}(?:(ft)|m|(?=\n|iso))")
 _GIMBAL = re.compile(rf"g\.pry{_SPACE}\({_DEGREES},{_DEGREES},{_DEGREES}\)")
+_AIRFRAME = re.compile(rf"f\.pry{_SPACE}\({_DEGREES},{_DEGREES},{_DEGREES}\)")
+_HOME = re.compile(rf"home{_SPACE}\({_NUMBER}{_SPACE},{_NUMBER}{_SPACE}[,)]")
 _LONGITUDE_FIRST = re.compile(rf"home{_SPACE}\(|\),{_SPACE}d\s")  # the dialects that give the home point or its range
 _ZOOM = re.compile(rf"(?:focal_len|dzoom_ratio|dzoom){_SPACE}:?{_NUMBER}{_END}")
 
@@ -52,6 +56,7 @@ class FlightLog:
     ends: NDArray[np.float64]  # (N,)
     values: NDArray[np.float64]  # (N, FIELDS); NaN where an entry lacks one
     zoomed: NDArray[np.bool_]  # (N,) whether the zoom differs from that of the first entry
+    home: tuple[float, float] | None = None  # the take-off point's latitude and longitude
 
     @property
     def fields(self) -> set[str]:
@@ -94,11 +99,15 @@ def read_subtitles(path: Path, gps_order: str | None = None) -> FlightLog:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MB for subtitles. Is it the .srt file?")
     text = path.read_text(encoding="utf-8-sig", errors="replace").lower()
-    entries = sorted(_entries(text, path), key=lambda entry: entry[0])
-    if not entries:
+    if not (entries := list(_entries(text, path))):
         raise InputError(f"{path} holds no subtitles. Give the .srt file that the aircraft wrote, as UTF-8 text.")
+    return parse_entries(entries, path, gps_order)
 
-    starts, ends, bodies = zip(*entries, strict=True)
+
+def parse_entries(entries: Iterable[tuple[float, float, str]], path: Path, gps_order: str | None) -> FlightLog:
+    """From each entry's start, end and text, in lower case."""
+    starts, ends, bodies = zip(*sorted(entries, key=lambda entry: entry[0]), strict=True)
+    text = "\n".join(bodies)
     values = np.array([_values(body) for body in bodies])
     if _GPS.search(text) and _longitude_is_first(values[:, :2], text, gps_order, path):
         values[:, :2] = values[:, 1::-1]
@@ -106,7 +115,8 @@ def read_subtitles(path: Path, gps_order: str | None = None) -> FlightLog:
     values[no_fix, :2] = np.nan
     first_zoom = _ZOOM.findall(bodies[0])
     zoomed = np.array([_ZOOM.findall(body) != first_zoom for body in bodies])
-    return FlightLog(np.array(starts), np.array(ends), values, zoomed)
+    homes = ((float(home[2]), float(home[1])) for home in _HOME.finditer(text))
+    return FlightLog(np.array(starts), np.array(ends), values, zoomed, next(filter(any, homes), None))
 
 
 def _entries(text: str, path: Path) -> Iterator[tuple[float, float, str]]:
@@ -143,6 +153,10 @@ def _values(body: str) -> list[float]:
         found["height"] = float(height[1]) * (_METRES_PER_FOOT if height[2] else 1)
     if gimbal := _GIMBAL.search(body):
         found.update(zip(("pitch", "roll", "yaw"), map(float, gimbal.groups()), strict=True))
+    if airframe := _AIRFRAME.search(body):
+        found["heading"] = float(airframe[3])
+    if found.keys() >= {"yaw", "pitch", "roll"}:
+        found["yaw"], found["pitch"], found["roll"] = right_way_up(found["yaw"], found["pitch"], found["roll"])
     return [found.get(name, math.nan) for name in FIELDS]
 
 

@@ -31,6 +31,7 @@ class Frame:
     pixels: Pixels | Raster
     still: bool = False  # a photograph or a scene, as against a frame of video
     captured_at: float | None = None  # Unix time, for live sources
+    pixel_aspect: float = 1.0  # a pixel's width over its height
 
     @cached_property
     def image(self) -> Image:

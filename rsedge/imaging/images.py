@@ -12,8 +12,10 @@ from PIL import BmpImagePlugin, ExifTags, JpegImagePlugin, PngImagePlugin, WebPI
 from PIL import Image as Pillow
 
 from rsedge.errors import InputError
-from rsedge.imaging.bands import Bands, to_image
+from rsedge.imaging.bands import Bands, Mask, both, has_data, to_image
+from rsedge.imaging.orientation import Orientation
 from rsedge.imaging.raster import GeoTiff, is_tiff, read_tiff
+from rsedge.imaging.sidecars import read_aux_xml
 from rsedge.structures.pixels import Image
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
@@ -27,16 +29,7 @@ _HEADER_READERS = (
     BmpImagePlugin.BmpImageFile,
     WebPImagePlugin.WebPImageFile,
 )
-# What each EXIF orientation asks for, in this order: transpose, mirror left to right, mirror top to bottom.
-_TO_UPRIGHT = {
-    2: (False, True, False),
-    3: (False, True, True),
-    4: (False, False, True),
-    5: (True, False, False),
-    6: (True, True, False),
-    7: (True, True, True),
-    8: (True, False, True),
-}
+_UPRIGHT = Orientation()
 
 
 @dataclass(frozen=True)
@@ -45,15 +38,14 @@ class ImageHeader:
 
     width: int
     height: int
-    transposed: bool = False
-    mirrored_x: bool = False
-    mirrored_y: bool = False
+    orientation: Orientation = _UPRIGHT
 
     def upright_box(self, box: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
         """Where a box that was drawn on the stored pixels lies in the upright image."""
-        x1, y1, x2, y2 = (box[1], box[0], box[3], box[2]) if self.transposed else box
-        x1, x2 = (self.width - x2, self.width - x1) if self.mirrored_x else (x1, x2)
-        y1, y2 = (self.height - y2, self.height - y1) if self.mirrored_y else (y1, y2)
+        transposed, mirrored_x, mirrored_y = self.orientation
+        x1, y1, x2, y2 = (box[1], box[0], box[3], box[2]) if transposed else box
+        x1, x2 = (self.width - x2, self.width - x1) if mirrored_x else (x1, x2)
+        y1, y2 = (self.height - y2, self.height - y1) if mirrored_y else (y1, y2)
         return x1, y1, x2, y2
 
 
@@ -62,9 +54,9 @@ def read_header(path: str | Path) -> ImageHeader:
     path = Path(path)
     with _open(path) as file:
         if is_tiff(path):
-            height, width = GeoTiff(path).hw
-            return ImageHeader(width, height)
-        return _header(file, path)
+            raster = GeoTiff(path)
+            return ImageHeader(raster.hw[1], raster.hw[0], raster.orientation)
+        return _header(open_picture(file, path))
 
 
 def read_image(path: str | Path, bands: Bands | None = None) -> Image:
@@ -73,28 +65,43 @@ def read_image(path: str | Path, bands: Bands | None = None) -> Image:
     with _open(path) as file:
         if is_tiff(path):
             return read_tiff(path, bands)
-        header = _header(file, path)
+        picture = open_picture(file, path)
         pixels_start = file.tell()
         file.seek(0)
-        stored = _decode(file.read(), pixels_start)
+        stored = _decode(file.read(), pixels_start, keep_alpha=picture.has_transparency_data)
     if stored is None:
         raise InputError(f"{path}: the image is damaged or cut short")
-    pixels = cv2.transpose(stored) if header.transposed else stored
-    if header.mirrored_x:
+    transposed, mirrored_x, mirrored_y = _header(picture).orientation
+    pixels = cv2.transpose(stored) if transposed else stored
+    if mirrored_x:
         pixels = cv2.flip(pixels, 1)
-    if header.mirrored_y:
+    if mirrored_y:
         pixels = cv2.flip(pixels, 0)
-    if pixels.ndim == 3 and pixels.dtype == np.uint8 and bands is None:
+    if pixels.shape[2:] == (3,) and pixels.dtype == np.uint8 and bands is None:
         return np.asarray(pixels)
-    return to_image(np.atleast_3d(pixels)[..., ::-1], bands, str(path))
+    colours = np.atleast_3d(pixels)[..., 2::-1]
+    valid = _opaque(pixels, picture)
+    if pixels.dtype != np.uint8:
+        nodata = read_aux_xml(path).nodata
+        planes = colours.transpose(2, 0, 1)
+        valid = both(valid, has_data(planes, [nodata.get(band + 1) for band in range(len(planes))]))
+    return to_image(colours, bands, str(path), valid)
 
 
-def _decode(content: bytes, pixels_start: int) -> NDArray[Any] | None:
+def _opaque(pixels: NDArray[Any], picture: Pillow.Image) -> Mask:
+    if pixels.shape[2:] == (4,):
+        alpha = pixels[..., 3]
+        return alpha > 0 if picture.format != "BMP" or alpha.any() else None  # in a BMP, it is often only padding
+    key = picture.info.get("transparency")  # OpenCV makes alpha of this, unless the picture is grey
+    return pixels != key if pixels.ndim == 2 and isinstance(key, int) else None
+
+
+def _decode(content: bytes, pixels_start: int, *, keep_alpha: bool) -> NDArray[Any] | None:
     if content.startswith(_JPEG_START) and content.rfind(_JPEG_END) < pixels_start:
         return None  # OpenCV 4 would make up the missing rows
     flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
     try:
-        return cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+        return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED if keep_alpha else flags)
     except cv2.error:
         return None
 
@@ -106,7 +113,8 @@ def _open(path: Path) -> IO[bytes]:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
 
 
-def _header(file: IO[bytes], path: Path) -> ImageHeader:
+def open_picture(file: IO[bytes], path: Path) -> Pillow.Image:
+    """Any picture but a TIFF, with its header and tags read, and its pixels not."""
     for reader in _HEADER_READERS:
         file.seek(0)
         try:
@@ -120,10 +128,14 @@ def _header(file: IO[bytes], path: Path) -> ImageHeader:
                 f"{path}: {picture.width}x{picture.height} pixels is over the limit of {MAX_PIXELS:,}. "
                 "Save it as a GeoTIFF"
             )
-        turn = _TO_UPRIGHT.get(_orientation(picture), (False, False, False))
-        width, height = picture.size[::-1] if turn[0] else picture.size
-        return ImageHeader(width, height, *turn)
+        return picture
     raise InputError(f"{path}: not a JPEG, PNG, BMP, WebP or TIFF image, or its header is damaged")
+
+
+def _header(picture: Pillow.Image) -> ImageHeader:
+    orientation = Orientation.from_exif(_orientation(picture))
+    height, width = orientation.swapped((picture.height, picture.width))
+    return ImageHeader(width, height, orientation)
 
 
 def _orientation(picture: Pillow.Image) -> int:

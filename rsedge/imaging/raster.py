@@ -2,21 +2,28 @@
 
 import logging
 import math
+import re
+import struct
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import ExifTags
+from PIL import Image as Pillow
 
 from rsedge.errors import InputError, needs_extra
-from rsedge.imaging.bands import Bands, Stretch, choose_bands, sample_size
+from rsedge.imaging.bands import Bands, Mask, Stretch, both, choose_bands, has_data, sample_size
 from rsedge.imaging.frames import Raster
+from rsedge.imaging.orientation import Orientation
+from rsedge.imaging.sidecars import AuxXml, ControlPoint, Transform, find_beside, read_aux_xml
 from rsedge.structures.pixels import Image
 
 logger = logging.getLogger(__name__)
@@ -31,8 +38,20 @@ _MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NO_OTHER_FILES = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": "NO"}
 # Its shortcut for shrinking JPEG blocks leaks kilobytes for each one that it reads (GDAL 3.10).
 _NO_JPEG_SHORTCUT = {"GTIFF_IMPLICIT_JPEG_OVR": "NO"}
+_ALPHA_NAMES = ("alpha", "mask", "transparency")
+_INFRARED = re.compile(r"nir|infra|edge")
 
 Window = tuple[int, int, int, int]  # x, y, width, height
+
+
+@dataclass(frozen=True)
+class GeoTags:
+    """What a picture's own tags say of its place on Earth."""
+
+    crs: str | None = None
+    transform: Transform | None = None
+    control_points: tuple[ControlPoint, ...] = ()
+    has_rpcs: bool = False
 
 
 def is_tiff(path: Path) -> bool:
@@ -61,20 +80,22 @@ class GeoTiff(Raster):
         with self._gdal():
             self._file = file = _open(path)
             _check_limits(file, path)
-            self.hw: tuple[int, int] = (file.height, file.width)
-            self.crs_wkt: str | None = file.crs.to_wkt() if file.crs and not file.transform.is_identity else None
-            self.transform: tuple[float, ...] = file.transform.to_gdal()
-            names = _band_names(file)
+            self.orientation = _orientation(path)
+            self.hw: tuple[int, int] = self.orientation.swapped(file.shape)
+            self.geo_tags = _geo_tags(file)
+            aux = read_aux_xml(path)
+            names = _band_names(file, aux)
             self._bands = choose_bands(names, bands, str(path))
             self._palette = _palette(file) if names[0] == "palette" else None
-            self._has_mask = any(flag.name == "per_dataset" for flag in file.mask_flag_enums[self._bands[0] - 1])
-        if bands is None and len(names) > 3 and "red" not in names:
+            self._nodata = [aux.nodata.get(band, file.nodatavals[band - 1]) for band in self._bands]
+            self._masks = _mask_readers(file, path, names, self._bands)
+        if bands is None and len(names) - names.count("alpha") > 3 and "red" not in names:
             _say_once_that_colours_are_assumed()
 
     def read(self, window: Window, hw: tuple[int, int] | None = None) -> Image | None:
         """The window (x, y, width, height), scaled to `hw` if given. None if it holds no data."""
-        planes, valid = self._read_planes(window, hw or (window[3], window[2]))
-        return self._colour(planes, valid) if valid is None or valid.any() else None
+        planes, valid, opaque = self._read_planes(window, hw or (window[3], window[2]))
+        return self._colour(planes, valid, opaque) if valid is None or valid.any() else None
 
     def whole(self, hw: tuple[int, int]) -> Image:
         """All of it, at the size `hw`."""
@@ -83,18 +104,17 @@ class GeoTiff(Raster):
     def overview(self) -> Image:
         return self.whole(sample_size(self.hw, _OVERVIEW_SIDE))
 
-    def _read_planes(self, window: Window, hw: tuple[int, int]) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-        """The blue, green and red planes, and which of their pixels hold data: None if all do."""
+    def _read_planes(self, window: Window, hw: tuple[int, int]) -> tuple[NDArray[Any], Mask, Mask]:
+        """The upright blue, green and red planes, which of their pixels hold data, and which are not transparent."""
         x, y, width, height = window
-        rows_columns = (y, y + height), (x, x + width)
+        corners = self.orientation.stored_points(np.array([(x, y), (x + width, y + height)]), self.hw)
+        (left, top), (right, bottom) = np.sort(corners, axis=0).tolist()
+        stored_hw, upright = self.orientation.swapped(hw), self.orientation.upright
         with self._gdal():
-            planes = self._read_bands(window, hw)
-            if self._has_mask:
-                return planes, self._file.read_masks(self._bands[0], window=rows_columns, out_shape=hw) > 0
-            nodata = self._file.nodata
-        if planes.dtype.kind == "f":
-            return planes, (np.isfinite(planes) & (planes != nodata if nodata is not None else True)).any(axis=0)
-        return planes, None if nodata is None or not nodata.is_integer() else (planes != int(nodata)).any(axis=0)
+            planes = upright(self._read_bands((left, top, right - left, bottom - top), stored_hw))
+            masks = [read(window=((top, bottom), (left, right)), out_shape=stored_hw) > 0 for read in self._masks]
+        opaque = upright(np.logical_and.reduce(masks)) if masks else None
+        return planes, both(has_data(planes, self._nodata), opaque), opaque
 
     def _read_bands(self, window: Window, hw: tuple[int, int]) -> NDArray[Any]:
         """GDAL shrinks one band after another, so a window that outgrew its cache would be decoded once for each."""
@@ -106,21 +126,23 @@ class GeoTiff(Raster):
             self._file.read(self._bands, window=(rows, (x, x + width)), out=planes[:, top:bottom])
         return planes
 
-    def _colour(self, planes: NDArray[Any], valid: NDArray[np.bool_] | None) -> Image:
+    def _colour(self, planes: NDArray[Any], valid: Mask, opaque: Mask) -> Image:
         if self._palette is not None:
-            return self._palette[planes[0]]
-        if planes.dtype == np.uint8:  # nodata stays as it is: where that is 255, it is also every white roof
-            return np.stack(list(planes), axis=-1)
-        with self._lock:
-            stretch = self._stretch
-        image = stretch.apply(planes)
-        if valid is not None:
-            image[~valid] = 0
-        return image
+            image, shown = self._palette[planes[0]], opaque
+        elif planes.dtype == np.uint8:  # nodata stays as it is: where that is 255, it is also every white roof
+            image, shown = np.stack(list(planes), axis=-1), opaque
+        else:
+            with self._lock:
+                stretch = self._stretch
+            image, shown = stretch.apply(planes), valid
+        if shown is not None:
+            image[~shown] = 0
+        return np.ascontiguousarray(image)
 
     @cached_property
     def _stretch(self) -> Stretch:
-        return Stretch.measure(*self._read_planes((0, 0, self.hw[1], self.hw[0]), sample_size(self.hw)))
+        planes, valid, _ = self._read_planes((0, 0, self.hw[1], self.hw[0]), sample_size(self.hw))
+        return Stretch.measure(planes, valid)
 
     @contextmanager
     def _gdal(self) -> Iterator[None]:
@@ -169,10 +191,65 @@ def _check_limits(file: Any, path: Path) -> None:
         )
 
 
-def _band_names(file: Any) -> list[str]:
+def _orientation(path: Path) -> Orientation:
+    """GDAL ignores this tag, and viewers obey it."""
+    with path.open("rb") as file, warnings.catch_warnings(), suppress(KeyError):
+        warnings.simplefilter("ignore")
+        return Orientation.from_exif(read_tiff_tags(file)[ExifTags.Base.Orientation])
+    return Orientation()
+
+
+def read_tiff_tags(file: IO[bytes]) -> Pillow.Exif:
+    """The first picture's tags, whatever its kind of pixel. There are none if they are damaged."""
+    tags = Pillow.Exif()
+    try:
+        tags.bigtiff = b"+" in file.read(4)
+        file.seek(0)
+        head = file.read(16 if tags.bigtiff else 8)
+        tags.endian = "<" if head.startswith(b"II") else ">"
+        tags.load_from_fp(file, int.from_bytes(head[len(head) // 2 :], "little" if tags.endian == "<" else "big"))
+    except (SyntaxError, OSError, ValueError, struct.error):
+        return Pillow.Exif()
+    return tags
+
+
+def _geo_tags(file: Any) -> GeoTags:
+    points, points_crs = file.gcps
+    return GeoTags(
+        crs=crs.to_wkt() if (crs := file.crs or points_crs) else None,
+        transform=None if file.transform.is_identity else file.transform.to_gdal(),
+        control_points=tuple((point.col, point.row, point.x, point.y) for point in points),
+        has_rpcs=bool(file.tags(ns="RPC")),
+    )
+
+
+def _band_names(file: Any, aux: AuxXml) -> list[str]:
     """What each band shows. Writers mark the first three as red, green and blue unasked, so descriptions come first."""
-    described = [(description or "").strip().lower() for description in file.descriptions]
-    return described if {"red", "green", "blue"} <= set(described) else [kind.name for kind in file.colorinterp]
+    marked = [aux.colours.get(band, kind.name) for band, kind in enumerate(file.colorinterp, 1)]
+    described = [
+        aux.descriptions.get(band, text or "").strip().lower() for band, text in enumerate(file.descriptions, 1)
+    ]
+    names = described if {"red", "green", "blue"} <= set(described) else marked
+    # They also mark a fourth band as alpha unasked, though it may be described as infrared.
+    is_alpha = [
+        text in _ALPHA_NAMES or (mark == "alpha" and not _INFRARED.search(text))
+        for mark, text in zip(marked, described, strict=True)
+    ]
+    return ["alpha" if alpha else name.replace("alpha", "") for name, alpha in zip(names, is_alpha, strict=True)]
+
+
+def _mask_readers(file: Any, path: Path, names: list[str], shown: list[int]) -> list[Callable[..., NDArray[Any]]]:
+    """Alpha bands, the file's own mask and a .msk file. GDAL would heed one at most, and few kinds of alpha."""
+    alphas = [band for band, name in enumerate(names, 1) if name == "alpha" and band not in shown]
+    readers: list[Callable[..., NDArray[Any]]] = [partial(file.read, band) for band in alphas]
+    if [flag.name for flag in file.mask_flag_enums[shown[0] - 1] if flag.name != "nodata"] == ["per_dataset"]:
+        readers.append(partial(file.read_masks, shown[0]))
+    elif beside := find_beside(path, f"{path.suffix}.msk"):
+        if not is_tiff(beside) or (mask := _open(beside)).shape != file.shape:
+            raise InputError(f"{beside} is not a mask of the size of {path.name}. Remove it.")
+        _check_limits(mask, beside)
+        readers.append(partial(mask.read, 1))
+    return readers
 
 
 def _palette(file: Any) -> NDArray[np.uint8]:

@@ -20,6 +20,10 @@ def areas(boxes: NDArray[Any]) -> NDArray[Any]:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
+def centres(boxes: NDArray[Any]) -> NDArray[np.float64]:
+    return (boxes[..., :2].astype(np.float64) + boxes[..., 2:]) / 2
+
+
 def intersections(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
     """The areas that (..., 4) boxes have in common, element by element."""
     width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])

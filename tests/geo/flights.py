@@ -6,6 +6,7 @@ import numpy as np
 import PIL.Image
 import pyproj
 from PIL.ExifTags import GPS, IFD, Base
+from PIL.PngImagePlugin import PngInfo
 from scipy.spatial.transform import Rotation
 
 from rsedge.imaging.frames import Frame
@@ -35,14 +36,15 @@ DIALECTS = {
     "gimbal": (
         "{timecode}\nF/5.6, GPS ({lon:.6f}, {lat:.6f}, 15), HOME (12.5, 41.9, -57.98m), D 698.70m, H {height:.2f}m, "
         "H.S 3.00m/s, F.PRY (2.7°, -7.0°, 10.1°), G.PRY ({pitch:.1f}°, {roll:.1f}°, {yaw:.1f}°)",
-        "lat lon height yaw pitch roll",
+        "lat lon height yaw pitch roll heading",
     ),
     "bracketed gimbal": (
         "{timecode}\n[latitude: {lat:.6f}] [longitude: {lon:.6f}] [rel_alt: {height:.2f} abs_alt: 932.860] "
         "[gb_yaw: {yaw:.1f} gb_pitch: {pitch:.1f} gb_roll: {roll:.1f}]",
-        "lat lon height yaw pitch roll",
+        "lat lon height yaw pitch roll altitude",
     ),
 }
+CONSTANTS = {"heading": 10.1, "altitude": 932.86}  # what the dialects above always write
 
 
 def subtitles(dialect, poses):
@@ -62,24 +64,36 @@ def write_subtitles(path, dialect, poses):
     return path
 
 
-def write_photo(path, image, pose, *, details=None, orientation=1, as_elements=False, **more_dji_tags):
-    """A JPEG with the tags that DJI writes for those fields that `pose` has. Its lens is 24 mm unless said."""
+def write_photo(path, image, pose, *, details=None, tags=None, gps=None, xmp="", as_elements=False, **more_dji_tags):
+    """A picture with the tags that DJI writes for those fields that `pose` has. Its lens is 24 mm unless said."""
     exif = PIL.Image.Exif()
-    exif[Base.Orientation] = orientation
+    exif.update(tags or {})
     exif[IFD.Exif] = {Base.FocalLengthIn35mmFilm: 24} if details is None else details
     exif[IFD.GPSInfo] = {
         GPS.GPSLatitudeRef: "NS"[pose["lat"] < 0],
         GPS.GPSLatitude: _sexagesimal(pose["lat"]),
         GPS.GPSLongitudeRef: "EW"[pose["lon"] < 0],
         GPS.GPSLongitude: _sexagesimal(pose["lon"]),
-    }
+    } | (gps or {})
     names = {"height": "RelativeAltitude"} | {name: f"Gimbal{name.title()}Degree" for name in ("yaw", "pitch", "roll")}
-    tags = {"AbsoluteAltitude": 900, "FlightYawDegree": 3} | more_dji_tags
-    tags |= {tag: pose[name] for name, tag in names.items() if name in pose}
-    form = "<drone-dji:{0}>{1:+.2f}</drone-dji:{0}>" if as_elements else 'drone-dji:{0}="{1:+.2f}"'
-    xmp = b"http://ns.adobe.com/xap/1.0/\0" + " ".join(form.format(*tag) for tag in tags.items()).encode()
-    segment = b"\xff\xe1" + (len(xmp) + 2).to_bytes(2, "big") + xmp
-    PIL.Image.fromarray(image[..., ::-1]).save(path, "JPEG", quality=95, subsampling=0, exif=exif, extra=segment)
+    dji = {"AbsoluteAltitude": 900, "FlightYawDegree": 3} | more_dji_tags
+    dji |= {tag: pose[name] for name, tag in names.items() if name in pose}
+    form = "<drone-dji:{0}>{1}</drone-dji:{0}>" if as_elements else 'drone-dji:{0}="{1}"'
+    values = (form.format(name, value if isinstance(value, str) else f"{value:+.6f}") for name, value in dji.items())
+    packet = f"<rdf:Description {xmp} {' '.join(values)}/>"
+    picture = PIL.Image.fromarray(image[..., ::-1])
+    if path.suffix == ".tif":
+        exif[Base.XMLPacket] = packet.encode()
+        picture.save(path, exif=exif.tobytes())
+    elif path.suffix == ".png":
+        (text := PngInfo()).add_itxt("XML:com.adobe.xmp", packet)
+        picture.save(path, exif=exif, pnginfo=text)
+    elif path.suffix == ".webp":
+        picture.save(path, exif=exif, xmp=packet.encode())
+    else:
+        content = b"http://ns.adobe.com/xap/1.0/\0" + packet.encode()
+        segment = b"\xff\xe1" + (len(content) + 2).to_bytes(2, "big") + content
+        picture.save(path, "JPEG", quality=95, subsampling=0, exif=exif, extra=segment)
     return path
 
 

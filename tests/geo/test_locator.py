@@ -90,11 +90,6 @@ def test_what_photos_lack_is_named_once(tmp_path, caplog):
     assert len(caplog.messages) == 1 and "Supply --height --yaw." in caplog.text
 
 
-def test_a_turned_photo_needs_its_roll(tmp_path, caplog):
-    assert locate(Locator(), write_photo(tmp_path / "a.jpg", BLACK, HOVER, orientation=3), still=True) is None
-    assert "Supply --roll." in caplog.text
-
-
 @pytest.mark.parametrize("still", [False, True])
 def test_a_source_that_says_nothing_of_its_place_passes_quietly(video, caplog, still):
     for source in (video, "rtsp://camera/live", "videotestsrc ! " * 500):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rsedge.errors import InputError
 from rsedge.geo.subtitles import MAX_BYTES, find_subtitles, read_subtitles
-from tests.geo.flights import DIALECTS, HOVER, subtitles, write_subtitles
+from tests.geo.flights import CONSTANTS, DIALECTS, HOVER, subtitles, write_subtitles
 
 
 def decimals(low, high, places):
@@ -55,7 +55,7 @@ def test_every_dialect_gives_back_what_was_written(path, dialect, flight, saved_
 
     assert log.fields == set(fields)
     for second, pose in enumerate(flight):
-        assert log.at(second) == pytest.approx({name: pose[name] for name in fields})
+        assert log.at(second) == pytest.approx({name: (pose | CONSTANTS)[name] for name in fields})
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,8 @@ def test_every_dialect_gives_back_what_was_written(path, dialect, flight, saved_
         (
             "p4_rtk.SRT",
             0,
-            {"lat": -34.237922, "lon": -58.851745, "height": 85.8, "yaw": 110.4, "pitch": -24.4, "roll": 0},
+            {"lat": -34.237922, "lon": -58.851745, "height": 85.8, "yaw": 110.4, "pitch": -24.4, "roll": 0}
+            | {"heading": 110.1},
         ),
     ],
 )
@@ -103,7 +104,7 @@ def test_angles_are_interpolated_the_short_way_round(path):
 
     found = read_subtitles(write_subtitles(path, "gimbal", flight)).at(0.5)
 
-    assert found == pytest.approx(HOVER | {"lon": -179.9999, "yaw": 170, "height": 210}, abs=1e-9)
+    assert found == pytest.approx(HOVER | {"lon": -179.9999, "yaw": 170, "height": 210, "heading": 10.1}, abs=1e-9)
 
 
 def test_nothing_is_known_before_after_or_in_a_gap(path):
@@ -138,7 +139,7 @@ def test_a_file_cut_anywhere_or_with_decimal_commas_gives_no_wrong_value(path, d
             found = read_subtitles(path).at(1)
         except InputError:
             continue
-        assert found == pytest.approx({name: pose[name] for name in found}), damaged
+        assert found == pytest.approx({name: (pose | CONSTANTS)[name] for name in found}), damaged
 
 
 @settings(derandomize=True, deadline=None, max_examples=400)

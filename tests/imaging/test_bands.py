@@ -37,6 +37,43 @@ def test_any_range_of_values_fills_the_grey_scale(levels, dtype, low, high):
     assert np.abs(image - levels[..., 2::-1] * 255).max() < 3.5
 
 
+@pytest.mark.parametrize(
+    ("dtype", "unit"),
+    [
+        ("uint16", 257),
+        ("uint16", 256),
+        ("uint16", 1),
+        ("int32", 1),
+        ("float32", 1),
+        ("float32", 1 / 255),
+        ("uint32", 0x01010101),
+    ],
+)
+def test_an_eight_bit_picture_in_a_wider_type_is_its_plain_twin(levels, dtype, unit):
+    hazy = (90 + levels[..., :3] * (60, 50, 40)).astype(np.uint8)
+
+    assert np.array_equal(to_image((hazy * float(unit)).astype(dtype)), to_image(hazy))
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("uint16", 65535), ("float32", 1)])
+def test_an_editors_deep_export_is_its_plain_twin(levels, dtype, white):
+    plain = (30 + levels[..., :3] * (190, 170, 150)).round()
+    finer = plain + np.random.default_rng(1).uniform(-0.45, 0.45, plain.shape)
+
+    assert np.array_equal(to_image((finer * white / 255).astype(dtype)), plain[..., ::-1])
+
+
+def test_a_dim_sensors_counts_are_still_stretched(levels):
+    assert to_image((levels * 60).astype(np.uint16)).max() == 255
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("uint16", 0), ("float32", -9999), ("float32", 2**32)])
+def test_an_undeclared_border_takes_no_part_in_the_stretch(levels, dtype, fill):
+    thermal = (29_000 + levels[..., 0] * 900).astype(dtype)
+
+    assert np.array_equal(to_image(np.hstack([thermal, np.full_like(thermal, fill)]))[:, :80], to_image(thermal))
+
+
 def test_linear_light_with_a_few_glints_is_neither_black_nor_clipped():
     counts = np.random.default_rng(0).lognormal(5, 0.8, (100, 100)).astype(np.uint16)
     counts[0, :20] = 65535

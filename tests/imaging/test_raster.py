@@ -3,12 +3,16 @@ import socket
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
+import PIL.ImageOps
 import pytest
 import rasterio
 from rasterio.enums import ColorInterp
 
 from rsedge.errors import InputError
+from rsedge.geo.georeference import map_view
 from rsedge.imaging.bands import to_image
+from rsedge.imaging.frames import Frame
 from rsedge.imaging.raster import GeoTiff, is_tiff, read_tiff
 from tests.imaging.tiffs import UTM_31N, create_tiff, write_tiff
 
@@ -88,21 +92,26 @@ def test_a_fourth_eight_bit_band_of_zeros_that_is_not_alpha_hides_nothing(tmp_pa
     assert np.array_equal(raster.read((0, 0, 20, 20)), array[..., 2::-1])
 
 
-def test_files_beside_the_raster_are_not_read(tmp_path):
+def test_overviews_beside_the_raster_are_not_read(tmp_path):
     path = write_tiff(tmp_path / "a.tif", np.full((64, 64), 50, np.uint8))
     write_tiff(tmp_path / "a.tif.ovr", np.full((32, 32), 200, np.uint8))
-    (tmp_path / "a.tfw").write_text("2\n0\n0\n-2\n1000\n1000\n")
-    (tmp_path / "a.tif.aux.xml").write_text(
-        '<PAMDataset><SRS>EPSG:32631</SRS><PAMRasterBand band="1"><NoDataValue>50</NoDataValue></PAMRasterBand>'
-        "</PAMDataset>"
-    )
     with rasterio.open(path) as trusting:
-        assert (trusting.overviews(1), trusting.nodata, trusting.res) == ([2], 50, (2, 2))
+        assert trusting.overviews(1) == [2]
 
-    raster = GeoTiff(path)
+    assert (GeoTiff(path).read((0, 0, 64, 64), (16, 16)) == 50).all()
 
-    assert raster.crs_wkt is None
-    assert (raster.read((0, 0, 64, 64), (16, 16)) == 50).all()
+
+@pytest.mark.parametrize("tag", range(1, 9))
+def test_the_orientation_tag_is_obeyed_in_every_window(tmp_path, tag):
+    picture = PIL.Image.fromarray(noise((30, 50, 3)))
+    picture.save(tmp_path / "a.tif", tiffinfo={274: tag})
+    picture.getexif()[274] = tag
+    shown = np.asarray(PIL.ImageOps.exif_transpose(picture))[..., ::-1]
+
+    raster = GeoTiff(tmp_path / "a.tif")
+
+    assert np.array_equal(raster.overview(), shown)
+    assert np.array_equal(raster.read((3, 5, 20, 10)), shown[5:15, 3:23])
 
 
 @pytest.fixture
@@ -134,6 +143,22 @@ def test_overviews_that_a_tiff_says_are_elsewhere_are_not_fetched(tmp_path, serv
 
     with pytest.raises(InputError, match="names another file"):
         GeoTiff(tmp_path / "a.tif").read((0, 0, 64, 64), (8, 8))
+
+
+def test_nothing_that_a_file_beside_the_raster_names_is_fetched(tmp_path, server):
+    path = write_tiff(tmp_path / "a.tif", noise((64, 64)), **UTM_31N)
+    (tmp_path / "a.tif.aux.xml").write_text(
+        f'<PAMDataset><SRS>{server.removeprefix("/vsicurl/")}</SRS><Metadata domain="OVERVIEWS">'
+        f'<MDI key="OVERVIEW_FILE">{server}</MDI></Metadata></PAMDataset>'
+    )
+    raster = GeoTiff(path)
+
+    assert raster.read((0, 0, 64, 64), (8, 8)).shape == (8, 8, 3)
+    with pytest.raises(InputError, match="no known tie"):
+        map_view(Frame(0, 0, str(path), 64, 64, raster, still=True))
+    (tmp_path / "a.tif.msk").write_text(f"<VRTDataset><SourceFilename>{server}</SourceFilename></VRTDataset>")
+    with pytest.raises(InputError, match="not a mask"):
+        GeoTiff(path)
 
 
 def test_an_address_is_not_a_path(server):
