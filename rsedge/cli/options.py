@@ -57,7 +57,10 @@ tile_option = click.option(
     help="Cut pictures into tiles at full resolution.  [default: only stills far above the model's size]",
 )
 bands_option = click.option(
-    "--bands", callback=_parse_bands, metavar="R,G,B", help="Which bands of multi-band imagery to use, counted from 1."
+    "--bands",
+    callback=_parse_bands,
+    metavar="R,G,B",
+    help="Which bands of multi-band imagery to use, counted from 1.  [default: the model's]",
 )
 classes_option = click.option(
     "--classes", callback=_parse_names, metavar="A,B", help="Report only these classes, by name or number."

@@ -1,83 +1,55 @@
-"""COCO's precision tables, from faster-coco-eval."""
+"""Precision against recall, as COCO tabulates it, and both against the score."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from faster_coco_eval import COCO, COCOeval_faster
 from numpy.typing import NDArray
 
-from rsedge.evaluation.match_table import Boxes, MatchTable
-from rsedge.structures.boxes import SIZES, areas
+from rsedge.evaluation.matching import AREA_RANGES, IOU_THRESHOLDS, MATCHED, UNMATCHED, Matches
+from rsedge.evaluation.scores import THRESHOLDS, ScoreCurve
 
-_CLUSTERS_PER_GROUP = 32
-_UNPAIRED_PER_GROUP = 256
-# An unmatched box whose area is in no size range is ignored, and unlike a "crowd" it can still be matched only once.
-_NO_SIZE = -1.0
+_RECALLS = np.linspace(0, 1, 101)
 
 
-def precision_table(matches: MatchTable, class_id: int) -> NDArray[np.float64]:
-    """One class's precision by [IoU 0.5 ... 0.95, recall 0 ... 1, all sizes and then each]; NaN without objects.
+class Ranking(NamedTuple):
+    """One class's detections in all the images, best first."""
 
-    The evaluator compares every detection of an image with every object, and keeps the results, which takes gigabytes
-    on dense scenes. Boxes that do not overlap cannot affect each other's matches, so it is given small groups of
-    overlapping boxes as its "images". The outcome is the same.
-    """
-    truth, found = (
-        np.flatnonzero(matches.truth.class_ids == class_id),
-        np.flatnonzero(matches.found.class_ids == class_id),
-    )
-    first, second, _ = matches.pairs
-    alike = (matches.found.class_ids[first] == class_id) & (matches.truth.class_ids[second] == class_id)
-    first, second = np.searchsorted(found, first[alike]), np.searchsorted(truth, second[alike])
-    truth_groups, found_groups = _groups(first, second, matches.truth_images[truth], len(found))
-    # False detections below the last one that could be true change no figure, and they are usually most of the list.
-    kept = first.max(initial=-1) + 1
-    found, found_groups = found[:kept], found_groups[:kept]
-    group_count = int(found_groups.max(initial=truth_groups.max())) + 1
-    evaluator = COCOeval_faster(
-        _as_coco(matches.truth, truth, truth_groups, group_count),
-        _as_coco(matches.found, found, found_groups, group_count),
-        "bbox",
-    )
-    # No higher than needed: the evaluator reserves memory for this many detections in every group.
-    evaluator.params.maxDets = [int(np.bincount(found_groups).max(initial=1))]
-    evaluator.params.areaRng = [[0, SIZES["large"][1]], *map(list, SIZES.values())]
-    evaluator.evaluate()
-    evaluator.accumulate()
-    table = np.asarray(evaluator.eval["precision"])[:, :, 0, :, 0]
-    return np.where(table < 0, np.nan, table)
+    scores: NDArray[np.float32]
+    sizes: NDArray[np.uint8]
+    paired: NDArray[np.intp]  # the ranks of those that have `states`
+    states: NDArray[np.uint8]
 
 
-def _groups(
-    first: NDArray[np.intp], second: NDArray[np.intp], images: NDArray[np.intp], detections: int
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Group numbers for objects and detections, equal within a pair and never across images."""
-    cluster = np.arange(len(images))
-    while True:
-        lowest = np.full(detections, len(images))
-        np.minimum.at(lowest, first, cluster[second])
-        if np.array_equal(lowest[first], cluster[second]):
-            break
-        np.minimum.at(cluster, cluster[second], lowest[first])
-        np.minimum.at(cluster, second, lowest[first])
-        cluster = cluster[cluster]
-    # Clusters are in the order of their images, so the sum steps up at each new image and at each full group.
-    steps = images + np.unique(cluster, return_inverse=True)[1] // _CLUSTERS_PER_GROUP
-    truth_groups = np.unique(steps, return_inverse=True)[1]
-    # Detections in no pair go into further groups, which have no objects.
-    found_groups = truth_groups.max() + 1 + np.arange(detections) // _UNPAIRED_PER_GROUP
-    found_groups[first] = truth_groups[second]
-    return truth_groups, found_groups
+def rank(matches: Sequence[Matches], class_id: int) -> Ranking:
+    def of_class(image: Matches) -> tuple[NDArray[np.generic], ...]:
+        own = image.class_ids == class_id
+        return image.scores[own], image.sizes[own], image.is_paired[own], image.states[own[image.is_paired]]
+
+    scores, sizes, is_paired, states = map(np.concatenate, zip(*map(of_class, matches), strict=True))
+    order = np.argsort(-scores, kind="stable")
+    states = states[np.argsort(-scores[is_paired], kind="stable")]
+    return Ranking(scores[order], sizes[order], np.flatnonzero(is_paired[order]), states)
 
 
-def _as_coco(boxes: Boxes, which: NDArray[np.intp], groups: NDArray[np.intp], group_count: int) -> Any:
-    xyxy = boxes.xyxy[which]
-    xywh = np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
-    sizes = np.where(boxes.ignore[which], _NO_SIZE, areas(xyxy))
-    # The rank stands in for the score, so that the grouping cannot reorder ties.
-    annotations = [
-        {"id": rank, "image_id": group, "category_id": 1, "bbox": box, "area": area, "iscrowd": 0, "score": 1 / rank}
-        for rank, (group, box, area) in enumerate(zip(groups.tolist(), xywh.tolist(), sizes.tolist(), strict=True), 1)
-    ]
-    images = [{"id": group} for group in range(group_count)]
-    return COCO({"images": images, "annotations": annotations, "categories": [{"id": 1}]})
+def precision_table(ranking: Ranking, objects: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Precision by [IoU 0.5 ... 0.95, recall 0 ... 1, area range], given the objects in each; NaN without any."""
+    table = np.full((len(IOU_THRESHOLDS), len(_RECALLS), len(AREA_RANGES)), np.nan)
+    for size in np.flatnonzero(objects).tolist():
+        counted = ranking.sizes >> size & 1
+        # Precision peaks at true detections, so the unpaired ones only have to be counted up to each paired one.
+        counted_so_far, counted = np.cumsum(counted, dtype=np.int32)[ranking.paired], counted[ranking.paired]
+        for threshold, states in enumerate(ranking.states[:, size].T):
+            false = (counted_so_far - np.cumsum(counted * (states != UNMATCHED), dtype=np.int32))[states == MATCHED]
+            true = np.arange(1, len(false) + 1)
+            best_from_here = np.maximum.accumulate(np.r_[true / (true + false), 0][::-1])[::-1]
+            table[threshold, :, size] = best_from_here[np.searchsorted(true / objects[size], _RECALLS)]
+    return table
+
+
+def score_curve(ranking: Ranking, objects: int) -> ScoreCurve:
+    is_false = (ranking.sizes & 1).astype(np.bool_)
+    is_false[ranking.paired] &= ranking.states[:, 0, 0] == UNMATCHED
+    true, false = ranking.scores[ranking.paired[ranking.states[:, 0, 0] == MATCHED]], ranking.scores[is_false]
+    limits = THRESHOLDS.astype(np.float32)
+    return ScoreCurve(objects, *(np.searchsorted(-scores, -limits, "right") for scores in (true, false)))

@@ -14,7 +14,7 @@ from rsedge.evaluation.scores import Scores
 from rsedge.evaluation.scoring import score
 from rsedge.imaging.bands import Bands
 from rsedge.imaging.frames import Frame
-from rsedge.imaging.images import read_image
+from rsedge.imaging.images import open_still
 from rsedge.structures.detections import Detections
 from rsedge.util.progress import ProgressFn, no_progress
 
@@ -43,29 +43,30 @@ def evaluate(
     conf = runtime.info.conf if conf is None else conf
     model_ids = match_classes(dataset.class_names, runtime.class_names, rename or {})
     samples = [_relabelled(sample, model_ids) for sample in dataset.split(split)]
-    detections: list[Detections] = []
     tiled = cut = 0
-    for result in runtime.detect_frames(frames_of(samples, runtime.bands)):
-        # Nobody labelled the model's other classes in these images, so their detections are neither right nor wrong.
-        detections.append(result.detections.select(np.isin(result.detections.class_ids, model_ids)))
-        tiled += result.tiles > 0
-        cut += result.detections.truncated and result.detections.scores.min(initial=1) > conf
-        report("Scoring", len(detections), len(samples))
+
+    def detections() -> Iterator[Detections]:
+        nonlocal tiled, cut
+        for done, result in enumerate(runtime.detect_frames(frames_of(samples, runtime.bands)), 1):
+            tiled += result.tiles > 0
+            cut += result.detections.truncated and result.detections.scores.min(initial=1) > conf
+            report("Scoring", done, len(samples))
+            # Nobody labelled the model's other classes here, so their detections are neither right nor wrong.
+            yield result.detections.select(np.isin(result.detections.class_ids, model_ids))
+
+    scores = score(samples, detections(), runtime.class_names, conf)
     if tiled:
         logger.info("%d of %d images were cut into tiles", tiled, len(samples))
     if cut:
         logger.warning("%d images have more confident detections than --max-detections allows. Raise it", cut)
-    scores = score(samples, detections, runtime.class_names, conf)
     unscored = tuple(name for name, class_id in zip(dataset.class_names, model_ids, strict=True) if class_id < 0)
     return replace(scores, unscored_classes=unscored)
 
 
 def frames_of(samples: Iterable[Sample], bands: Bands | None = None) -> Iterator[Frame]:
-    """Each sample's image as a still, read when it is asked for."""
+    """Each sample's image, opened when it is asked for, and just as `rsedge run` opens it."""
     for index, sample in enumerate(samples):
-        yield Frame(
-            index, 0.0, str(sample.path), sample.width, sample.height, read_image(sample.path, bands), still=True
-        )
+        yield open_still(sample.path, index, str(sample.path), bands)
 
 
 def _relabelled(sample: Sample, model_ids: NDArray[np.int32]) -> Sample:

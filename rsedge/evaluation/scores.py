@@ -6,7 +6,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rsedge.evaluation.review import ERROR_KINDS, Review
 from rsedge.util.text_tables import format_table
+
+THRESHOLDS = np.arange(1, 100) / 100
+_NEAR_BEST_F1 = 0.99  # F1 is flat at its top, so the middle of the top is a steadier choice than its very peak
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreCurve:
+    """What each of the THRESHOLDS would give, at IoU 0.5."""
+
+    objects: int
+    true: NDArray[np.intp]  # detections of at least each threshold
+    false: NDArray[np.intp]
+
+    @property
+    def precision(self) -> NDArray[np.float64]:
+        """NaN where nothing is detected."""
+        return self.true / np.where(self.true + self.false, self.true + self.false, np.nan)
+
+    @property
+    def recall(self) -> NDArray[np.float64]:
+        return self.true / max(self.objects, 1)
+
+    @property
+    def f1(self) -> NDArray[np.float64]:
+        return 2 * self.true / np.maximum(self.objects + self.true + self.false, 1)
+
+    @property
+    def best(self) -> int | None:
+        """The index of the threshold with the best F1. None if no threshold finds anything."""
+        top = np.flatnonzero(self.f1 >= _NEAR_BEST_F1 * self.f1.max())
+        return int(top[len(top) // 2]) if self.true.any() else None
+
+    @property
+    def best_conf(self) -> float | None:
+        return None if self.best is None else float(THRESHOLDS[self.best])
 
 
 @dataclass(frozen=True)
@@ -36,13 +72,36 @@ class Scores:
     confusion: NDArray[np.int64]  # [true class, detected class]; the last row and column are the background
     class_names: tuple[str, ...]  # the confusion matrix's
     pr_curves: dict[str, NDArray[np.float64]]  # by class: precision at recall 0, 0.01, ... 1, at IoU 0.5
+    score_curves: dict[str, ScoreCurve]  # by class, including those that have only false detections
+    reviews: list[Review]  # one for each image
     unscored_classes: tuple[str, ...] = ()  # those of the data that the model does not have
+
+    @property
+    def score_curve(self) -> ScoreCurve:
+        """All the classes together."""
+        curves = self.score_curves.values()
+        true, false = np.sum([(curve.true, curve.false) for curve in curves], axis=0)
+        return ScoreCurve(self.objects, true, false)
+
+    @property
+    def best_conf(self) -> float | None:
+        """The threshold with the best F1 over all objects. None if no threshold finds anything."""
+        return self.score_curve.best_conf
+
+    @property
+    def errors(self) -> dict[str, int]:
+        """How many objects are missed, and how many detections false, confused or badly placed, at `conf`."""
+        by_image = [review.errors for review in self.reviews]
+        return {kind: sum(errors[kind] for errors in by_image) for kind in ERROR_KINDS}
 
     def to_json(self) -> dict[str, Any]:
         """All but the arrays."""
         headline = ("map", "map50", "map75", "images", "objects", "conf", "precision", "recall", "duplicates")
-        return {name: getattr(self, name) for name in headline} | {
-            "by_class": {name: asdict(group) for name, group in self.by_class.items()},
+        return {name: getattr(self, name) for name in (*headline, "errors", "best_conf")} | {
+            "by_class": {
+                name: asdict(group) | {"best_conf": self.score_curves[name].best_conf}
+                for name, group in self.by_class.items()
+            },
             "by_size": {name: asdict(group) for name, group in self.by_size.items()},
             "unscored_classes": list(self.unscored_classes),
         }
@@ -56,7 +115,17 @@ class Scores:
                 figures = group.ap, group.ap50, group.ap75, group.recall
                 rows.append((name, group.objects, *(f"{100 * figure:.1f}" for figure in figures)))
             rows.append(("",) * 6)
-        return (
-            f"{format_table(rows)}\nAt scores from {self.conf:g}: precision {100 * self.precision:.1f}, "
-            f"recall {100 * self.recall:.1f}, {self.duplicates} duplicates"
-        )
+        errors = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in self.errors.items())
+        lines = [
+            format_table(rows),
+            f"At scores from {self.conf:g}: precision {100 * self.precision:.1f}, recall {100 * self.recall:.1f}, "
+            f"{self.duplicates} duplicates",
+            f"Errors: {errors}",
+        ]
+        curve = self.score_curve
+        if (best := curve.best) is not None:
+            lines.append(
+                f"F1 is best from {curve.best_conf:g}: precision {100 * curve.precision[best]:.1f}, "
+                f"recall {100 * curve.recall[best]:.1f}"
+            )
+        return "\n".join(lines)

@@ -59,6 +59,7 @@ def store_ranges(
 
     This ends a training run, whose model is worth keeping in any case, so a failure here is only a warning.
     """
+    bands = bands or info.bands
     model, framing = Model(Path(), info, graph.SerializeToString()), Framing(info)
     try:
         val = dataset.split("val")
@@ -73,6 +74,8 @@ def store_ranges(
     except InputError as error:
         logger.warning("No INT8 ranges were stored, so an INT8 export will need --calib or --data. %s", error)
         return info
-    if not verdict.passed:
+    if verdict.unproven:
+        logger.info("%s, so an INT8 export will be refused.", verdict.unproven)
+    elif not verdict.passed:
         logger.info("%s. `rsedge export --int8 --data` can return the worst layers to FP16.", verdict.failures[0])
     return replace(model.info, int8_report=verdict.to_json())

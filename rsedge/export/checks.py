@@ -10,7 +10,7 @@ import numpy as np
 from rsedge.datasets import Dataset, Sample
 from rsedge.errors import InputError
 from rsedge.evaluation import Scores, evaluate, score
-from rsedge.export.verdict import Run
+from rsedge.export.verdict import MIN_OBJECTS, Run
 from rsedge.imaging.bands import Bands
 from rsedge.imaging.frames import Frame
 from rsedge.runtime import Runtime
@@ -18,7 +18,6 @@ from rsedge.structures.detections import Detections
 from rsedge.structures.pixels import Image
 from rsedge.util.progress import ProgressFn
 
-MIN_OBJECTS = 10
 # Between these multiples of the threshold, a detection comes and goes with any noise, and may be found or missed.
 _BORDERLINE = (0.5, 1.2)
 

@@ -50,6 +50,8 @@ class _Exporter:
         self._destination = Destination.choose(source, options)
         self._device = Device(options)
         self._source = _resized(source, options.imgsz)
+        if options.bands:
+            self._source = with_info(self._source, replace(self._source.info, bands=tuple(options.bands)))
         self._quantising = options.precision == "int8" and source.info.precision != "int8"
         self._engine: Engine | None = None
         if source.info.precision == "int8" and (options.precision != "int8" or options.method):
@@ -91,6 +93,8 @@ class _Exporter:
         inputs = ExportInputs(source.info, options, report)
         # The baseline comes first, so that images that can prove nothing are refused before the long work.
         gate = Gate(source, inputs.check(), options.max_drop, report) if options.check else None
+        if gate and gate.baseline.unproven:
+            return source, gate.baseline
         calibration = "the ranges stored in the model" if options.precision == "int8" else ""
         if self._quantising and (options.calib or options.method or not source.info.ranges):
             source, calibration = calibrate(
@@ -113,6 +117,8 @@ class _Exporter:
         return model, judge(model)
 
     def _fix(self, verdict: Verdict) -> str:
+        if verdict.unproven:
+            return "Give --data images on which the model works, or accept an unmeasured model with --no-check."
         if verdict.stored:
             return "Add --data, so that the most sensitive layers can be returned to FP16; or use --fp16."
         if self._quantising:
@@ -132,7 +138,7 @@ class _Exporter:
                     f"They hold for a longer side of {verdict.imgsz}, and this export's is {model.info.imgsz}."
                 )
         if verdict and 100 * verdict.runs[0].map <= verdict.max_drop:
-            notes.append("The model scored too little to lose more than --max-drop, so the check proves nothing.")
+            notes.append("--max-drop is more than the model has to lose, so the check could not fail.")
         if not engine:
             notes += [f"No engine was built. {self._device.obstacle}", self._device.how_to_build(model)]
             if self._destination.engine.exists():

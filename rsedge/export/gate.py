@@ -33,7 +33,7 @@ class Gate:
         self._report = report
         run, scores = self._measure(baseline, None)
         small = scores.by_size.get("small")
-        self._baseline = Verdict(
+        self.baseline = Verdict(
             check.against,
             scores.images,
             scores.objects,
@@ -46,7 +46,7 @@ class Gate:
 
     def judge(self, model: Model, device: str | None = None, earlier: Verdict | None = None) -> Verdict:
         """Measure a model on a device, or unadapted on ONNX Runtime, and add that run to an earlier verdict."""
-        verdict = earlier or self._baseline
+        verdict = earlier or self.baseline
         return replace(verdict, runs=(*verdict.runs, self._measure(model, device)[0]))
 
     def _measure(self, model: Model, device: str | None) -> tuple[Run, Scores]:

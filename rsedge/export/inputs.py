@@ -18,6 +18,7 @@ class ExportInputs:
     def __init__(self, info: ModelInfo, options: ExportOptions, report: ProgressFn) -> None:
         self._framing = Framing(info, tile=options.tile)
         self._options = options
+        self._bands = info.bands
         self._report = report
         self._files = calibration_files(options.calib) if options.calib else None
         self._dataset = load_dataset(options.data, report) if options.data else None
@@ -34,9 +35,9 @@ class ExportInputs:
                     "the check. Give --calib other images."
                 )
         hold_out = self._options.check and not self._dataset
-        return choose_calibration_set(files, self._framing, self._options.bands, hold_out=hold_out, report=self._report)
+        return choose_calibration_set(files, self._framing, self._bands, hold_out=hold_out, report=self._report)
 
     def check(self) -> Check:
         if self._dataset:
-            return LabelCheck(self._dataset, self._options.tile, self._options.bands)
+            return LabelCheck(self._dataset, self._options.tile, self._bands)
         return AgreementCheck(self.pictures.held_out)

@@ -1,7 +1,10 @@
 """What the accuracy gate measured, and whether that is good enough."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field, replace
+from itertools import product
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from rsedge.errors import InputError, RsedgeError
 from rsedge.model import Model
@@ -11,6 +14,9 @@ MAX_RECALL_DROP = 2.0  # points, for recall and for small-object AP; a looser `m
 # Agreement at IoU 0.5 falls about as far as true mAP does. Averaged up to IoU 0.95, it counts jitter of a fraction of a
 # pixel, which costs no true mAP, so that figure is there only to catch boxes that have really moved.
 MAX_STRICT_AGREEMENT_DROP = 15.0
+MAX_SHARE_LOST = 0.2  # of mAP or recall: a weak model could lose all that it has within a limit in points
+MIN_BASELINE_MAP = 1.0  # points
+MIN_OBJECTS = 10  # that the baseline finds
 MIN_SMALL_OBJECTS = 100  # under this, one object moves their AP by a point, so it is shown and not judged
 
 
@@ -29,11 +35,11 @@ class Run:
 class Verdict:
     against: Literal["labels", "float model"]
     images: int
-    objects: int
+    objects: Annotated[int, msgspec.Meta(ge=0, le=2**53)]
     small_objects: int
     conf: float
     imgsz: int
-    runs: tuple[Run, ...]  # the first is the baseline
+    runs: Annotated[tuple[Run, ...], msgspec.Meta(min_length=2)]  # the first is the baseline
     max_drop: float = DEFAULT_MAX_DROP
     stored: bool = False  # measured when the ranges were stored, and not by this export
     calibration: str = ""  # how the ranges were found
@@ -43,6 +49,8 @@ class Verdict:
     @property
     def failures(self) -> list[str]:
         """Each limit that a run passed, in words."""
+        if self.unproven:
+            return [self.unproven]
         leeway = max(1.0, self.max_drop / DEFAULT_MAX_DROP)
         limits = {"map": ("mAP", self.max_drop)}
         if self.against != "labels":
@@ -50,12 +58,28 @@ class Verdict:
         if self.small_objects >= MIN_SMALL_OBJECTS:
             limits["small_ap"] = ("small-object AP", leeway * MAX_RECALL_DROP)
         limits["recall"] = ("recall", leeway * MAX_RECALL_DROP)
-        return [
-            f"{run.name} loses {drop:.2f} points of {label}, and the limit is {limit:g}"
-            for run in self.runs[1:]
-            for figure, (label, limit) in limits.items()
-            if not (drop := 100 * (getattr(self.runs[0], figure) - getattr(run, figure))) <= limit
-        ]
+        failures = []
+        for run, (figure, (label, limit)) in product(self.runs[1:], limits.items()):
+            before, after = (100 * (getattr(each, figure) or 0) for each in (self.runs[0], run))
+            if self.against == "labels" and figure != "small_ap":
+                limit = min(limit, leeway * MAX_SHARE_LOST * before)
+            if not before - after <= limit:
+                failures.append(
+                    f"{run.name} loses {before - after:.2f} points of {label}, and the limit is {limit:.3g}"
+                )
+        return failures
+
+    @property
+    def unproven(self) -> str | None:
+        """Why no run could fail, where the baseline has next to nothing to lose."""
+        baseline = self.runs[0]
+        found = baseline.recall * self.objects
+        if 100 * baseline.map > MIN_BASELINE_MAP and found > MIN_OBJECTS - 0.5:
+            return None
+        return (
+            f"The check proves nothing: before any conversion, the model finds {found:.0f} of {self.objects:,} objects "
+            f"and has a mAP of {100 * baseline.map:.1f}, where it needs {MIN_OBJECTS} and over {MIN_BASELINE_MAP:g}"
+        )
 
     @property
     def passed(self) -> bool:
@@ -67,34 +91,14 @@ class Verdict:
     @classmethod
     def stored_in(cls, model: Model, max_drop: float | None) -> "Verdict":
         """What was measured when the model's ranges were stored, judged again if a `max_drop` is given."""
-        stored = model.info.int8_report or {}
         try:
-            baseline, first, *others = (_run_from(run) for run in stored["runs"])
-            verdict = cls(
-                against="labels" if stored["against"] == "labels" else "float model",
-                images=int(stored["images"]),
-                objects=int(stored["objects"]),
-                small_objects=int(stored["small_objects"]),
-                conf=float(stored["conf"]),
-                imgsz=int(stored["imgsz"]),
-                runs=(baseline, first, *others),
-                max_drop=float(stored["max_drop"]) if max_drop is None else max_drop,
-                stored=True,
-                calibration=str(stored["calibration"]),
-                float_layers=tuple(map(str, stored["float_layers"])),
-            )
-            verdict.to_json()
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            verdict = msgspec.convert(model.info.int8_report, cls)
+        except msgspec.ValidationError as error:
             raise InputError(
                 f"{model.path} holds no readable measurement of its INT8 accuracy. "
                 "Measure it now: add --data with a labelled data set, or --calib with images or a video."
             ) from error
-        return verdict
-
-
-def _run_from(stored: dict[str, Any]) -> Run:
-    small_ap = None if stored["small_ap"] is None else float(stored["small_ap"])
-    return Run(str(stored["name"]), float(stored["map"]), float(stored["map50"]), small_ap, float(stored["recall"]))
+        return replace(verdict, stored=True, max_drop=verdict.max_drop if max_drop is None else max_drop)
 
 
 class AccuracyError(RsedgeError):

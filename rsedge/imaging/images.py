@@ -13,6 +13,7 @@ from PIL import Image as Pillow
 
 from rsedge.errors import InputError
 from rsedge.imaging.bands import Bands, Mask, both, has_data, to_image
+from rsedge.imaging.frames import Frame
 from rsedge.imaging.orientation import Orientation
 from rsedge.imaging.raster import GeoTiff, is_tiff, read_tiff
 from rsedge.imaging.sidecars import read_aux_xml
@@ -57,6 +58,16 @@ def read_header(path: str | Path) -> ImageHeader:
             raster = GeoTiff(path)
             return ImageHeader(raster.hw[1], raster.hw[0], raster.orientation)
         return _header(open_picture(file, path))
+
+
+def open_still(path: Path, index: int, name: str, bands: Bands | None = None) -> Frame:
+    """An image file as a frame. A TIFF is read only as it is detected, since it may be larger than the memory."""
+    with _open(path):
+        if is_tiff(path):
+            raster = GeoTiff(path, bands)
+            return Frame(index, 0.0, name, raster.hw[1], raster.hw[0], raster, still=True)
+    image = read_image(path, bands)
+    return Frame(index, 0.0, name, image.shape[1], image.shape[0], image, still=True)
 
 
 def read_image(path: str | Path, bands: Bands | None = None) -> Image:

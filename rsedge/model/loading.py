@@ -1,13 +1,15 @@
 """Opening a model file of any kind."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rsedge.errors import InputError
 from rsedge.model.manifest import load_engine
 from rsedge.model.model import METADATA_KEY, Model, ModelInfo
-from rsedge.model.onnx_file import list_shapes, read_onnx, shape_of
+from rsedge.model.onnx_file import list_shapes, parse_onnx, read_model_file, shape_of
+from rsedge.util import cache
 
 if TYPE_CHECKING:
     import onnx
@@ -21,7 +23,21 @@ def load_model(path: str | Path | None = None) -> Model:
     if path.suffix.lower() == ".engine":
         return load_engine(path)
 
-    content, graph = read_onnx(path)
+    # Checking a file needs the onnx package, whose import takes longer than all the rest of a start from the cache.
+    content = read_model_file(path)
+    key = cache.key_of("checked", content, packages=("rsedge.model", "rsedge_calibration"))
+    if (entry := cache.load(key)) is not None:
+        described, _, converted = entry.partition(b"\n")
+        return Model(path, ModelInfo.from_dict(json.loads(described), path), converted or content)
+    model = _open(path, content)
+    cache.store(
+        key, json.dumps(asdict(model.info)).encode() + b"\n" + (b"" if model.content is content else model.content)
+    )
+    return model
+
+
+def _open(path: Path, content: bytes) -> Model:
+    graph = parse_onnx(path, content)
     metadata = {entry.key: entry.value for entry in graph.metadata_props}
     if METADATA_KEY not in metadata:
         from rsedge.model.yolo_import import import_yolo_onnx

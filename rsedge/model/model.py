@@ -5,13 +5,14 @@ All three are FP32, and B is always free.
 """
 
 import json
-import math
-import re
-from collections.abc import Callable
+import sys
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Meta
 
 from rsedge.errors import InputError
 from rsedge.model.onnx_file import check_graph
@@ -26,24 +27,29 @@ MAX_CLASSES = 4096
 MAX_SIDE = 8192
 
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
+# The limits that msgspec holds a description to. JSON can spell half of a surrogate pair, which no output could write.
+Text: TypeAlias = Annotated[str, Meta(pattern=r"\A[^\ud800-\udfff]*\Z")]
+Side: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
+Positive: TypeAlias = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    class_names: tuple[str, ...]
-    imgsz: int  # the longer side to which a whole image is scaled: that of training, unless export changed it
-    stride: int  # the input's sides are multiples of it
-    arch: str = ""
-    activation: str = ""
-    conf: float = 0.25
-    sigma: float = 0.3
+    class_names: Annotated[tuple[Text, ...], Meta(min_length=1, max_length=MAX_CLASSES)]
+    imgsz: Side  # the longer side to which a whole image is scaled: that of training, unless export changed it
+    stride: Side  # the input's sides are multiples of it
+    arch: Text = ""
+    activation: Text = ""
+    conf: Annotated[float, Meta(gt=0, le=1)] = 0.25  # the lowest score that is reported, unless the user gives one
+    sigma: Positive = 0.3
     nms_free: bool = False  # the network was trained to give one box for each object
     precision: Precision = "fp32"
-    input_hw: tuple[int, int] | None = None  # set where the input's size is fixed
-    ranges: dict[str, float] = field(default_factory=dict)  # tensor name -> the magnitude at which INT8 clips it
+    input_hw: tuple[Side, Side] | None = None  # set where the input's size is fixed
+    ranges: dict[str, Positive] = field(default_factory=dict)  # tensor name -> the magnitude at which INT8 clips it
     int8_report: dict[str, Any] | None = None  # what was measured with those ranges
     training: dict[str, Any] = field(default_factory=dict)  # anchors, recipe and scores
     format_version: int = FORMAT_VERSION
+    bands: tuple[Annotated[int, Meta(ge=1)], ...] | None = None  # those that it was trained on, as --bands gives them
 
     @property
     def int8_proven(self) -> bool:
@@ -60,49 +66,15 @@ class ModelInfo:
             raise InputError(
                 f"{path} has model format {version}, and this rsedge reads up to {FORMAT_VERSION}. Upgrade rsedge."
             )
-        known = {key: described.get(key) for key in _RULES if key in described or key in _REQUIRED}
-        for key, value in known.items():
-            expected, holds = _RULES[key]
-            if not holds(value):
-                raise InputError(f"In the description of {path}, {key} must be {expected}. Export it again.")
-        values: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in known.items()}
-        return cls(**values)
-
-
-def _is_side(value: object) -> bool:
-    return type(value) is int and 0 < value <= MAX_SIDE
-
-
-def _is_positive(value: object) -> bool:
-    return isinstance(value, int | float) and 0 < value < math.inf
-
-
-def _is_list_of(value: object, holds: Callable[[object], bool], least: int, most: int) -> bool:
-    return isinstance(value, list) and least <= len(value) <= most and all(map(holds, value))
-
-
-def _is_text(value: object) -> bool:
-    """JSON can spell half of a surrogate pair, which no output could then write."""
-    return isinstance(value, str) and not re.search("[\ud800-\udfff]", value)
-
-
-_REQUIRED = ("format_version", "class_names", "imgsz", "stride")
-_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "format_version": (str(FORMAT_VERSION), lambda value: value == FORMAT_VERSION),
-    "class_names": (f"1 to {MAX_CLASSES} names", lambda value: _is_list_of(value, _is_text, 1, MAX_CLASSES)),
-    "imgsz": (f"1 to {MAX_SIDE}", _is_side),
-    "stride": (f"1 to {MAX_SIDE}", _is_side),
-    "arch": ("text", _is_text),
-    "activation": ("text", _is_text),
-    "conf": ("above 0 and at most 1", lambda value: _is_positive(value) and value <= 1),
-    "sigma": ("above 0", _is_positive),
-    "nms_free": ("true or false", lambda value: isinstance(value, bool)),
-    "precision": ("fp32, fp16 or int8", lambda value: value in ("fp32", "fp16", "int8")),
-    "input_hw": (f"two sides of 1 to {MAX_SIDE}", lambda value: value is None or _is_list_of(value, _is_side, 2, 2)),
-    "ranges": ("positive numbers", lambda value: isinstance(value, dict) and all(map(_is_positive, value.values()))),
-    "int8_report": ("a mapping", lambda value: value is None or isinstance(value, dict)),
-    "training": ("a mapping", lambda value: isinstance(value, dict)),
-}
+        if version != FORMAT_VERSION:
+            raise InputError(f"In the description of {path}, format_version must be {FORMAT_VERSION}. Export it again.")
+        match described:
+            case {"training": {"recipe": {"bands": bands}}} if described.get("bands") is None:
+                described = described | {"bands": bands}  # where release 0.1 keeps them
+        try:
+            return msgspec.convert(described, cls)
+        except msgspec.ValidationError as error:
+            raise InputError(f"The description of {path} is wrong: {error}. Export it again.") from error
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,8 @@
 """Reading an ONNX file that may be damaged, or not be one at all."""
 
-import functools
-import importlib.machinery
-import importlib.util
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from google.protobuf.message import DecodeError
 
 from rsedge.errors import InputError
 
@@ -18,8 +13,7 @@ MAX_FILE_BYTES = 1 << 30
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".safetensors")
 
 
-def read_onnx(path: Path) -> tuple[bytes, "onnx.ModelProto"]:
-    """The file's bytes and what they hold: one plain graph of standard operators, which names no other file."""
+def read_model_file(path: Path) -> bytes:
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
         raise InputError(f"The model {path} {problem}. Name an .onnx file, such as the best.onnx of a training run.")
@@ -30,15 +24,22 @@ def read_onnx(path: Path) -> tuple[bytes, "onnx.ModelProto"]:
         )
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 30} GiB, which is the limit for a model.")
-    content = path.read_bytes()
+    return path.read_bytes()
+
+
+def parse_onnx(path: Path, content: bytes) -> "onnx.ModelProto":
+    """One plain graph of standard operators, which names no other file."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
     try:
-        model = _model_class().FromString(content)
+        model = onnx.load_from_string(content)
     except DecodeError:
         model = None
     if model is None or not model.graph.node or not model.opset_import:
         raise InputError(f"{path} is not an ONNX file, or is cut short. Copy or export it again.")
     _refuse_what_is_not_plain(path, model)
-    return content, model
+    return model
 
 
 def check_graph(path: Path, model: "onnx.ModelProto") -> None:
@@ -90,15 +91,3 @@ def _refuse_what_is_not_plain(path: Path, model: "onnx.ModelProto") -> None:
             f"{path} keeps weights in another file, which rsedge never opens. If you trust it, "
             "join the two: onnx.save(onnx.load('in.onnx'), 'joined.onnx')"
         )
-
-
-@functools.cache
-def _model_class() -> "type[onnx.ModelProto]":
-    """ONNX's generated schema without the rest of its package, whose import a start from the cache has no use for."""
-    package = importlib.util.find_spec("onnx")
-    spec = package and importlib.machinery.PathFinder.find_spec("onnx.onnx_ml_pb2", package.submodule_search_locations)
-    if spec is None or spec.loader is None:
-        raise ModuleNotFoundError("No module named 'onnx.onnx_ml_pb2'", name="onnx")
-    schema = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(schema)
-    return schema.ModelProto

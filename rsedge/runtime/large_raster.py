@@ -1,5 +1,6 @@
 """Running a layout over a raster that is too large to hold, one view at a time."""
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -9,45 +10,48 @@ from numpy.typing import NDArray
 
 from rsedge.backends import Backend
 from rsedge.imaging.frames import Raster
-from rsedge.structures.boxes import overlaps
+from rsedge.ops.nms import apply_nms
 from rsedge.structures.detections import Detections
-from rsedge.structures.layout import Layout, View
+from rsedge.structures.layout import Layout, View, whole_layout
 from rsedge.structures.pixels import Image
-from rsedge.structures.suppression import Suppression
+from rsedge.structures.suppression import MAX_BOXES, Suppression
 from rsedge.util.prefetch import prefetch_map
 from rsedge.util.progress import ProgressFn, no_progress
 
-_MAX_IN_MEMORY_PIXELS = (
-    4096 * 4096
-)  # up to this many pixels, a raster goes the way of any other picture, with the same result
-_DUPLICATE_IOU = 0.5  # the IoU from which boxes of one class from two views are one object
+_MAX_IN_MEMORY_PIXELS = 4096 * 4096  # a raster of up to this many is read in one piece
+_MAX_CANDIDATES = 1 << 15  # of one view, which is more than a YOLOv5 predicts at 640
+_MARGIN = 0.25  # of a tile's height: how far a chain of overlapping boxes is followed
 
 
 def detect_raster(
     raster: Raster, layout: Layout, backend: Backend, suppression: Suppression, *, report: ProgressFn = no_progress
 ) -> Detections:
-    """Detect in a raster of `layout.source_hw`. In a large one, the limit on detections applies to each view."""
+    """Detect in a raster of `layout.source_hw`. In a large one, the limit on detections is multiplied by the views."""
     height, width = layout.source_hw
     if height * width <= _MAX_IN_MEMORY_PIXELS:
         image = raster.read((0, 0, width, height))
         return Detections.empty() if image is None else backend.detect([image], layout, suppression)[0]
 
+    views = sorted(layout.views, key=lambda view: view.source[1])
+    unsuppressed = replace(suppression, method="none", max_detections=max(_MAX_CANDIDATES, suppression.max_detections))
+
     def read_views() -> Iterator[tuple[View, Image | None]]:
-        for view in layout.views:
+        for view in views:
             yield view, raster.read(view.source, (view.target[3], view.target[2]))
 
     def detect(item: tuple[View, Image | None]) -> Detections:
         view, image = item
         if image is None:
             return Detections.empty()
-        return _to_source(backend.detect([image], _alone(view, layout.input_hw), suppression)[0], view)
+        return _to_source(backend.detect([image], _alone(view, layout.input_hw), unsuppressed)[0], view)
 
-    mosaic = _TileMerger(len(layout.views))
+    sweep = _Sweep(layout, suppression)
     with closing(prefetch_map(detect, read_views(), backend.concurrency)) as results:
-        for done, found in enumerate(results, 1):
-            mosaic.add(found)
-            report("Tiles", done, len(layout.views))
-    return mosaic.merged()
+        for done, (view, candidates) in enumerate(zip(views, results, strict=True), 1):
+            sweep.advance(view.source[1])
+            sweep.add(candidates)
+            report("Tiles", done, len(views))
+    return sweep.finish()
 
 
 def _placement(view: View) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -69,42 +73,47 @@ def _to_source(found: Detections, view: View) -> Detections:
     return replace(found, boxes=(found.boxes * scale + offset).astype(np.float32))
 
 
-class _TileMerger:
-    """The detections of many views. An object that several report is kept from the one that scores it best."""
+class _Sweep:
+    """NMS over the candidates of all the views together, as for a picture in memory, but holding only a band of them.
 
-    def __init__(self, views: int) -> None:
-        self._parts: list[Detections] = []
-        self._extents = np.empty((views, 4), np.float32)
+    Views come from the top down. A box is settled once every candidate around it is known, and it is forgotten once
+    every box around it is settled.
+    """
+
+    def __init__(self, layout: Layout, suppression: Suppression) -> None:
+        self._suppression = replace(suppression, max_detections=MAX_BOXES)
+        self._as_it_is = whole_layout(layout.source_hw, layout.source_hw)
+        self._margin = _MARGIN * layout.input_hw[0]
+        self._limit = suppression.max_detections * len(layout.views)
+        self._held, self._settled = [Detections.empty()], [Detections.empty()]
+        self._settled_to = -math.inf  # boxes that end above this row are done
         self._truncated = False
 
-    def add(self, found: Detections) -> None:
-        self._truncated |= found.truncated
-        if len(found) == 0:
+    def add(self, candidates: Detections) -> None:
+        self._truncated |= candidates.truncated
+        self._held.append(candidates)
+
+    def advance(self, top: float) -> None:
+        """No candidate that is still to come starts above the row `top`."""
+        start, end = self._settled_to, top - self._margin
+        if end <= start:
             return
-        extent = np.concatenate([found.boxes[:, :2].min(axis=0), found.boxes[:, 2:].max(axis=0)])
-        x1, y1, x2, y2 = self._extents[: len(self._parts)].T
-        for index in np.flatnonzero((x1 < extent[2]) & (x2 > extent[0]) & (y1 < extent[3]) & (y2 > extent[1])):
-            earlier = self._parts[index]
-            old, new = _duplicate_pairs(earlier, found)
-            new_wins = found.scores[new] > earlier.scores[old]
-            self._parts[index], found = _without(earlier, old[new_wins]), _without(found, new[~new_wins])
-        self._extents[len(self._parts)] = extent
-        self._parts.append(found)
+        held = _joined(self._held)
+        found = apply_nms(
+            held.boxes[None], held.scores[None, :, None], self._as_it_is, self._suppression, held.class_ids[None]
+        )
+        self._settled.append(found.select((start <= found.boxes[:, 3]) & (found.boxes[:, 3] < end)))
+        tops, bottoms = held.boxes[:, 1], held.boxes[:, 3]
+        self._held = [held.select(bottoms + self._margin + 2 * (bottoms - tops) >= end)]
+        self._settled_to = end
 
-    def merged(self) -> Detections:
-        parts = [Detections.empty(), *self._parts]
-        scores = np.concatenate([part.scores for part in parts])
-        boxes = np.concatenate([part.boxes for part in parts])
-        class_ids = np.concatenate([part.class_ids for part in parts])
-        return Detections(boxes, scores, class_ids, self._truncated).select(np.argsort(-scores, kind="stable"))
+    def finish(self) -> Detections:
+        self.advance(math.inf)
+        found = _joined(self._settled)
+        best = np.argsort(-found.scores, kind="stable")[: self._limit]
+        return replace(found.select(best), truncated=self._truncated or len(best) < len(found))
 
 
-def _duplicate_pairs(a: Detections, b: Detections) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The pairs of indices at which two views show one object."""
-    in_a, in_b, _ = overlaps(a.boxes, b.boxes, _DUPLICATE_IOU)
-    same_class = a.class_ids[in_a] == b.class_ids[in_b]
-    return in_a[same_class], in_b[same_class]
-
-
-def _without(found: Detections, dropped: NDArray[np.intp]) -> Detections:
-    return found.select(np.delete(np.arange(len(found)), dropped))
+def _joined(parts: list[Detections]) -> Detections:
+    boxes, scores, class_ids = map(np.concatenate, zip(*((p.boxes, p.scores, p.class_ids) for p in parts), strict=True))
+    return Detections(boxes, scores, class_ids)

@@ -20,7 +20,7 @@ from rsedge.model import Model, load_model
 from rsedge.model.bundled import default_model
 from rsedge.ops.framing import Framing
 from rsedge.outputs.result import Result
-from rsedge.runtime.settings import checked_conf, class_ids_of, suppression_for
+from rsedge.runtime.settings import bands_for, checked_conf, class_ids_of, suppression_for
 from rsedge.runtime.stream import Stream
 from rsedge.sources import Source
 from rsedge.structures.detections import Detections
@@ -67,7 +67,7 @@ class Runtime:
             model = default_model() if model is None else load_model(os.fspath(model))
         self.info = model.info
         self.class_names = model.info.class_names
-        self.bands = bands
+        self.bands = bands_for(model.info, bands)
         self.framing = Framing(model.info, imgsz, tile)
         self.suppression = suppression_for(model.info, conf, nms, overlap, sigma, nms_threshold, max_detections)
         self.classes = classes

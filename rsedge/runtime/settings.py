@@ -1,11 +1,14 @@
 """Checking a `Runtime`'s arguments, and filling them in from the model."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from rsedge.errors import InputError
 from rsedge.model import ModelInfo
 from rsedge.structures.suppression import Suppression
+
+logger = logging.getLogger(__name__)
 
 
 def suppression_for(
@@ -31,6 +34,13 @@ def checked_conf(info: ModelInfo, conf: float | None) -> float:
     if conf is not None and not 0 <= conf <= 1:
         raise InputError(f"conf must be from 0 to 1, not {conf!r}")
     return info.conf if conf is None else conf
+
+
+def bands_for(info: ModelInfo, bands: Sequence[int] | None) -> Sequence[int] | None:
+    if bands is None and info.bands:
+        logger.info("Using --bands %s, with which the model was trained", ",".join(map(str, info.bands)))
+        return info.bands
+    return bands
 
 
 def class_ids_of(classes: Iterable[str | int], class_names: Sequence[str]) -> list[int]:

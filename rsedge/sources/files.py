@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING
 
 from rsedge.errors import InputError
 from rsedge.imaging.frames import Frame
-from rsedge.imaging.images import IMAGE_SUFFIXES, read_image
-from rsedge.imaging.raster import GeoTiff, is_tiff
+from rsedge.imaging.images import IMAGE_SUFFIXES, open_still
 from rsedge.sources.names import public_name
 from rsedge.sources.source import Source, video_frame
-from rsedge.structures.pixels import size_of
 
 if TYPE_CHECKING:
     from rsedge.sources.video import VideoFile
@@ -82,7 +80,7 @@ class Files(Source):
 
     def _frames_of(self, path: Path, first_index: int) -> Iterator[Frame]:
         if is_still(path):
-            yield self._still(path, first_index)
+            yield open_still(path, first_index, public_name(path), self._bands)
             return
         video = self._opened or self._open_video(path)
         for index, (time, picture) in enumerate(video.pictures(), first_index):
@@ -94,14 +92,6 @@ class Files(Source):
         video = VideoFile(path, self._report_problem)
         self.fps = video.fps
         return video
-
-    def _still(self, path: Path, index: int) -> Frame:
-        if is_tiff(path):
-            raster = GeoTiff(path, self._bands)
-            return Frame(index, 0.0, public_name(path), raster.hw[1], raster.hw[0], raster, still=True)
-        image = read_image(path, self._bands)
-        height, width = size_of(image)
-        return Frame(index, 0.0, public_name(path), width, height, image, still=True)
 
 
 def _is_media(path: Path) -> bool:

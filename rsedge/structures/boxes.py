@@ -15,6 +15,9 @@ class Overlaps(NamedTuple):
     second: NDArray[np.intp]
     iou: NDArray[np.float64]
 
+    def select(self, which: NDArray[np.bool_]) -> "Overlaps":
+        return Overlaps(self.first[which], self.second[which], self.iou[which])
+
 
 def areas(boxes: NDArray[Any]) -> NDArray[Any]:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])

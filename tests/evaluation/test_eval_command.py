@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from rsedge.cli import main
 from tests.backends.spots import CELL, spot_model
 from tests.datasets.writers import put
+from tests.imaging.tiffs import write_tiff
 
 BGR = {"red": (0, 0, 220), "blue": (220, 0, 0), "green": (0, 220, 0)}
 
@@ -58,6 +59,16 @@ def test_large_scenes_are_tiled_unless_refused(model, tmp_path):
 
     assert "1 of 1 images were cut into tiles" in tiled.stderr
     assert (json.loads(tiled.stdout)["map50"], json.loads(shrunk.stdout)["map50"]) == (1, 0)
+
+
+def test_a_tiff_is_scored_in_windows_as_it_is_run(model, tmp_path, monkeypatch):
+    write_spots(tmp_path, ["blue", "red"], side=512)
+    write_tiff(tmp_path / "images/a.tif", cv2.imread(str(tmp_path / "images/a.png"))[..., ::-1])
+    (tmp_path / "images/a.png").unlink()
+    monkeypatch.setattr("rsedge.runtime.large_raster._MAX_IN_MEMORY_PIXELS", 0)
+    monkeypatch.setattr("rsedge.imaging.raster.MAX_WHOLE_PIXELS", 0)
+
+    assert json.loads(run(model, tmp_path, "--json").stdout)["map50"] == 1
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,33 @@ def test_counts_at_the_threshold():
     assert scores.pr_curves["boat"].tolist() == [1] * 51 + [0] * 50
 
 
+def test_each_error_is_of_one_kind():
+    far, shifted = (900, 900, 920, 920), (0, 300, 200, 500)
+    truth = [sample([A, B, C, (500, 0, 520, 20)])]
+
+    scores = score(truth, [found([A, A, B, shifted, far], [0.9, 0.8, 0.7, 0.6, 0.5], [0, 0, 1, 0, 0])], NAMES)
+
+    assert scores.errors == {"missed": 1, "false": 2, "confused": 1, "badly_placed": 1}
+
+
+@pytest.mark.parametrize("conf", [0.01, 0.3, 0.5, 0.77])
+def test_the_score_curve_gives_what_each_threshold_gives(conf):
+    rng = np.random.default_rng(0)
+    truth = sample(random_boxes(rng, 80, 600), rng.integers(2, size=80), ignored=[(0, 0, 200, 200)])
+    boxes = np.tile(truth.boxes, (2, 1)) + rng.uniform(-9, 9, (160, 4))
+    detections = found(boxes, rng.integers(1, 100, 160) / 100, np.tile(truth.class_ids, 2))
+
+    scores = score([truth], [detections], NAMES, conf)
+
+    curve, at = scores.score_curve, round(100 * conf) - 1
+    assert (curve.precision[at], curve.recall[at]) == pytest.approx((scores.precision, scores.recall))
+
+
+def test_the_best_threshold_lies_between_the_false_and_the_true_scores():
+    assert score([sample([A, B])], [found([A, B, C], [0.9, 0.7, 0.5])], NAMES).best_conf == 0.61
+    assert score([sample([A])], [found([B])], NAMES).best_conf is None
+
+
 def test_no_detections_score_zero_and_no_objects_are_an_error():
     assert score([sample([A])], [Detections.empty()], NAMES).map == 0
     with pytest.raises(InputError, match="nothing to score"):

@@ -119,6 +119,28 @@ def test_each_figure_has_its_own_limit_on_every_back_end(against, small_objects,
         assert [f"points of {failure}," in each for each in verdict.failures] == ([True] if failure else [])
 
 
+def test_a_weak_model_cannot_lose_all_that_it_has_within_the_limits():
+    runs = Run("FP32", 0.02, 0.05, None, 0.015), Run("INT8", 0.012, 0.03, None, 0)
+
+    assert len(Verdict("labels", 10, 5000, 0, 0.25, 640, runs).failures) == 2
+
+
+@pytest.mark.parametrize("changes", [{"class_names": ("green", "red")}, {"conf": 1.0}])
+def test_a_model_that_finds_nothing_proves_nothing_whether_measured_or_stored(tmp_path, data, changes):
+    graph = spots.build_graph()
+    info = store_ranges(graph, replace(spots.INFO, **changes), load_dataset(data))
+    save_model(graph, info, path := tmp_path / "blind.onnx")
+
+    assert not info.int8_proven
+    for arguments in (["--int8"], ["--int8", "--data", data], ["--fp16", "--data", data]):
+        assert "The check proves nothing: before any conversion, the model finds 0 of 120" in refusal(path, *arguments)
+    assert exported(path, "--int8", "--no-check")["passed"] is None
+
+
+def test_an_export_remembers_the_bands_that_it_was_made_for(model):
+    assert load_model(exported(model, "--bands", "5,3,2")["model"]).info.bands == (5, 3, 2)
+
+
 @pytest.mark.parametrize("images", ["--data", "--calib"])
 def test_the_most_sensitive_layer_returns_to_float_and_the_rest_stay_int8(tmp_path, data, images):
     model = spots.write_model(tmp_path / "m.onnx", spots.build_graph(outlier=300))

@@ -5,6 +5,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -53,7 +54,20 @@ def test_keys_from_a_later_release_are_passed_over(tmp_path):
     assert load_model(with_description(tmp_path / "m.onnx", described(novelty=1))).info == spots.INFO
 
 
-def test_opening_a_model_does_not_import_the_onnx_package(model):
+@pytest.mark.parametrize("where", [{"bands": [3, 2, 1]}, {"training": {"recipe": {"bands": [3, 2, 1]}}}])
+def test_a_model_reads_the_bands_that_it_was_trained_on(tmp_path, where):
+    path, (image, objects) = with_description(tmp_path / "m.onnx", described(**where)), spots.scene(3)
+    cv2.imwrite(str(tmp_path / "blue first.png"), image[..., ::-1])
+
+    with rsedge.Runtime(path, device="cpu") as runtime:
+        [found] = (result.detections for result in runtime.stream(tmp_path / "blue first.png"))
+
+    assert sorted(np.column_stack([found.class_ids, found.boxes]).tolist()) == sorted(objects)
+    assert rsedge.Runtime(path, device="cpu", bands=(1, 2, 3)).bands == (1, 2, 3)
+
+
+def test_opening_a_model_again_does_not_import_the_onnx_package(model):
+    load_model(model)
     script = f"""
 import sys
 from rsedge.model import load_model
@@ -116,15 +130,15 @@ def test_a_missing_file_a_folder_and_a_huge_file_are_refused(tmp_path):
         (described(format_version=2, class_names=None), "format 2.*Upgrade rsedge"),
         ("{", "damaged description"),
         ("[" * 100_000, "damaged description"),
-        ('{"format_version": 1}', "class_names must be"),
-        (described(class_names=["x"] * (MAX_CLASSES + 1)), f"1 to {MAX_CLASSES} names"),
-        (described(class_names="ab"), "class_names must be"),
-        (described(class_names=["a", "\ud800"]), "class_names must be"),
-        (described(stride=0), "stride must be"),
-        (described(imgsz=10**6), "imgsz must be 1 to 8192"),
-        (described(conf=float("nan")), "conf must be"),
-        (described(ranges={"images": -1}), "ranges must be"),
-        (described(precision="int4"), "precision must be"),
+        ('{"format_version": 1}', "missing required field `class_names`"),
+        (described(class_names=["x"] * (MAX_CLASSES + 1)), f"length <= {MAX_CLASSES}.*class_names"),
+        (described(class_names="ab"), r"at `\$\.class_names"),
+        (described(class_names=["a", "\ud800"]), r"at `\$\.class_names"),
+        (described(stride=0), r"at `\$\.stride"),
+        (described(imgsz=10**6), "<= 8192.*imgsz"),
+        (described(conf=float("nan")), r"at `\$\.conf"),
+        (described(ranges={"images": -1}), r"at `\$\.ranges"),
+        (described(precision="int4"), r"at `\$\.precision"),
         (described(class_names=["a", "b", "c"]), "do not fit its description"),
         (described(input_hw=[64, 96]), "do not fit its description"),
     ],

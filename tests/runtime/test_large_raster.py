@@ -1,10 +1,13 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from rsedge.backends.host_pipeline import HostPipeline
+from rsedge.backends.runner import Predictions
 from rsedge.imaging.raster import GeoTiff
 from rsedge.ops.tiling import tiled_layout
 from rsedge.runtime import large_raster
@@ -12,7 +15,7 @@ from rsedge.runtime.large_raster import detect_raster
 from rsedge.structures.layout import whole_layout
 from rsedge.structures.suppression import Suppression
 from tests.imaging.tiffs import create_tiff, write_tiff
-from tests.ops.painted import BlobBackend, paint
+from tests.ops.painted import BlobBackend, BlobRunner, paint
 
 INPUT_HW = (160, 160)
 
@@ -50,12 +53,36 @@ def test_rows_of_parked_cars_are_each_found_once(tmp_path):
     assert not found.truncated
 
 
-def test_a_cut_in_any_window_is_flagged(tmp_path):
-    path = write_tiff(tmp_path / "a.tif", paint((300, 300), [(5, 5, 15, 15), (25, 5, 35, 15)]))
+def test_the_limit_on_detections_grows_with_the_views_and_a_cut_is_flagged(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", paint((300, 300), [(x, 5, x + 10, 15) for x in range(5, 290, 20)]))
 
     found = detect(path, suppression=Suppression(max_detections=1))
 
-    assert len(found) == 1 and found.truncated
+    assert len(found) == len(tiled_layout((300, 300), INPUT_HW).views) and found.truncated
+
+
+class Jittering(BlobRunner):
+    """Like a network, it gives several candidates of two classes for each object, and others in each view."""
+
+    def run(self, image):
+        boxes, scores = (np.repeat(each, 4, axis=1) for each in super().run(image))
+        rng = np.random.default_rng(int((image == 255).sum()))
+        boxes, scores = boxes + rng.uniform(-4, 4, boxes.shape), scores * rng.uniform(0.3, 1, (1, scores.size, 2))
+        return Predictions(boxes.astype(np.float32), scores.astype(np.float32))
+
+
+@pytest.mark.parametrize("rule", [{}, {"method": "hard", "class_agnostic": True}, {"min_score": 0.001}])
+def test_windows_are_merged_exactly_as_the_tiles_of_an_array_are(tmp_path, rule):
+    image = paint((700, 500), [(x, y, x + 14, y + 16) for y in range(9, 670, 23) for x in range(9, 470, 41)])
+    layout, backend = tiled_layout((700, 500), INPUT_HW), HostPipeline(Jittering())
+    layout = replace(layout, views=layout.views[:-1])  # GDAL shrinks with another filter
+
+    found = detect(write_tiff(tmp_path / "a.tif", image[..., ::-1]), backend, lambda *_: layout, Suppression(**rule))
+
+    [expected] = backend.detect([image], layout, Suppression(**rule))
+    assert len(found) == len(expected) > 300
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)
+    np.testing.assert_allclose(np.sort(found.boxes, axis=0), np.sort(expected.boxes, axis=0), atol=1e-3)
 
 
 def test_an_untiled_raster_is_one_view(tmp_path):

@@ -149,6 +149,7 @@ def _check_val_images(dataset: Dataset, recipe: Recipe, report: ProgressFn) -> N
     """A damaged one should stop the run now, and not at the first validation, when nobody is watching."""
     samples = dataset.split("val")
     for frame in frames_of(samples, recipe.bands):
+        _ = frame.image  # a TIFF is not read until now
         report("Reading val images", frame.index, len(samples))
 
 
