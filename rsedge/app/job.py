@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 from rsedge.app.summary import Summary
 from rsedge.outputs import Output
 from rsedge.outputs.background import BackgroundWriter
+from rsedge.outputs.finds import check_mappable
+from rsedge.outputs.result import Result
 from rsedge.outputs.tables import StdoutOutput
-from rsedge.outputs.targets import is_address, is_map, plan_files
+from rsedge.outputs.targets import is_address, is_map, plan_files, target_for
 from rsedge.runtime import Runtime, Stream
 from rsedge.sources import Source
 from rsedge.sources.files import is_still
@@ -36,11 +38,12 @@ class Job:
         show: bool = False,
         max_frames: int | None = None,
         other_inputs: Sequence[Path] = (),
+        overwrite: bool = False,
     ) -> None:
         self._source, self._targets, self._serve, self._show = source, targets, serve, show
         self._max_frames = max_frames
-        names = [target for target in targets if target != "-" and not is_address(target)]
-        self._files = plan_files(names, source, max_frames=max_frames, other_inputs=other_inputs)
+        files = [target_for(name, source, max_frames) for name in targets if name != "-" and not is_address(name)]
+        self._claim, self._files = plan_files(files, source, other_inputs=other_inputs, overwrite=overwrite)
         if "-" in targets:
             self._files.append(StdoutOutput(is_only_output=set(targets) == {"-"} and serve is None and not show))
         self._stopped = False
@@ -70,11 +73,14 @@ class Job:
         total = min(filter(None, (source.length, self._max_frames)), default=None)
         stream = Stream(runtime, track=self._tracks(track), telemetry=telemetry, camera=camera)
         results = stream.run(source, max_frames=self._max_frames, report=report_or_stop)
-        with ExitStack() as stack:
+        with ExitStack() as claimed, ExitStack() as stack:
             outputs = self._open_outputs(stack)
             report("Starting", 0, total)
             with closing(results), suppress(CancelledError):
                 for result in results:
+                    if not summary.frames:
+                        self._begin(result, claimed)
+                    self._claim.tend()
                     for output in outputs:
                         output.write(result)
                     summary.add(result)
@@ -84,6 +90,12 @@ class Job:
         summary.incomplete = self._stopped and not source.live and summary.frames != total
         summary.distinct = stream.counts if stream.tracker else None
         return summary
+
+    def _begin(self, first: Result, stack: ExitStack) -> None:
+        """Until now, a run that fails has cost nothing."""
+        for target in filter(is_map, self._targets):
+            check_mappable(first, Path(target))
+        stack.enter_context(self._claim).clear()
 
     def _tracks(self, track: bool | None) -> bool:
         if track is not None:

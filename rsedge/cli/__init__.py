@@ -14,6 +14,8 @@ from rsedge.version import __version__
 
 _BUILT_IN = ("bench", "data", "eval", "export", "info", "run")
 _ENTRY_POINT_GROUP = "rsedge.commands"
+_SETTING_TYPES = (click.types.IntParamType, click.types.FloatParamType, click.Choice)
+_SETTINGS = ("device", "imgsz")
 
 
 class _LazyGroup(click.Group):
@@ -27,6 +29,14 @@ class _LazyGroup(click.Group):
             return importlib.import_module(f"rsedge.cli.{cmd_name}").command
         return next((point.load() for point in entry_points(group=_ENTRY_POINT_GROUP, name=cmd_name)), None)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None and not ctx.resilient_parsing:
+            _refuse_repeats(click.Context(command, ctx, name), rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -34,6 +44,17 @@ class _LazyGroup(click.Group):
             raise  # click ends quietly when a reader such as `head` has had enough
         except (RsedgeError, OSError) as error:
             raise click.ClickException(printable(str(error))) from error
+
+
+def _refuse_repeats(ctx: click.Context, words: list[str]) -> None:
+    """click keeps an option's last value. That lets a script override a setting, but it would drop an input."""
+    lenient = click.Context(ctx.command, resilient_parsing=True, ignore_unknown_options=True)
+    given = ctx.command.make_parser(lenient).parse_args(list(words))[2]
+    for option in given:
+        takes_one = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        is_setting = isinstance(option.type, _SETTING_TYPES) or option.name in _SETTINGS
+        if takes_one and not is_setting and given.count(option) > 1:
+            raise click.UsageError(f"{option.opts[0]} is given {given.count(option)} times. Give it once.", ctx)
 
 
 class _StderrHandler(logging.Handler):

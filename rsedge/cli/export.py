@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rsedge.cli.options import bands_option, device_option, imgsz_option, json_option, model_option, tile_option
+from rsedge.cli.options import (
+    bands_option,
+    device_option,
+    imgsz_option,
+    json_option,
+    model_option,
+    overwrite_option,
+    tile_option,
+)
 from rsedge.cli.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -18,6 +26,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--fp16", is_flag=True, help="Half precision.  [default]")
 @click.option("--int8", is_flag=True, help="Quantise, from the ranges in the model or from --calib or --data.")
 @click.option("--out", type=_PATH, help="The ONNX file to write.  [default: NAME.fp16.onnx or NAME.int8.onnx]")
+@overwrite_option
 @imgsz_option
 @click.option("--calib", type=_PATH, help="A folder of images, a data set or a video to calibrate on.")
 @click.option("--data", type=_PATH, help="A labelled data set, on whose val split the accuracy is measured.")

@@ -3,9 +3,12 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from rsedge.geo.pose import Camera
 
 _AIRCRAFT = "aircraft"
 _CAMERA_OPTIONS = {
@@ -27,11 +30,12 @@ class _Yaw(click.ParamType):
 _OPTIONS = (
     click.option(
         "--telemetry",
+        multiple=True,
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="The video's DJI subtitles, for positions.  [default: the .srt file of the same name, or its own track]",
     ),
     *(
-        click.option(f"--{name}", type=_Yaw() if name == "yaw" else float, metavar=unit, help=text)
+        click.option(f"--{name}", type=_Yaw() if name == "yaw" else float, multiple=True, metavar=unit, help=text)
         for name, (unit, text) in _CAMERA_OPTIONS.items()
     ),
     click.option(
@@ -44,15 +48,30 @@ _OPTIONS = (
 
 
 def geo_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options to a command, which receives them as `telemetry: Path | None` and `camera: Camera`."""
+    """Add the options to a command, which receives `telemetry` and `cameras`: lists, with an item for each source."""
 
     @functools.wraps(command)
     def with_camera(**options: Any) -> None:
-        from rsedge.geo.pose import Camera
-
-        known = {name: options.pop(name) for name in (*_CAMERA_OPTIONS, "gps_order", "trust_tags")}
-        if known["yaw"] == _AIRCRAFT:
-            known |= {"yaw": None, "yaw_from_aircraft": True}
-        command(camera=Camera(**known), **options)
+        count = len(options.get("source_names", [None]))
+        shared = {name: options.pop(name) for name in ("gps_order", "trust_tags")}
+        own = {name: for_each_source(name, options.pop(name), count) for name in ("telemetry", *_CAMERA_OPTIONS)}
+        cameras = [_camera(shared | {name: own[name][index] for name in _CAMERA_OPTIONS}) for index in range(count)]
+        command(cameras=cameras, telemetry=own["telemetry"], **options)
 
     return functools.reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), with_camera)
+
+
+def for_each_source(name: str, values: tuple[Any, ...], count: int) -> list[Any]:
+    """An option that is given once holds for every source."""
+    if len(values) not in (0, 1, count):
+        option = f"--{name.replace('_', '-')}"
+        raise click.UsageError(f"{option} is given {len(values)} times. Give it once, or once for each --source.")
+    return list(values) if len(values) == count else [values[0] if values else None] * count
+
+
+def _camera(known: dict[str, Any]) -> "Camera":
+    from rsedge.geo.pose import Camera
+
+    if known["yaw"] == _AIRCRAFT:
+        known |= {"yaw": None, "yaw_from_aircraft": True}
+    return Camera(**known)

@@ -65,6 +65,9 @@ bands_option = click.option(
 classes_option = click.option(
     "--classes", callback=_parse_names, metavar="A,B", help="Report only these classes, by name or number."
 )
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace files that rsedge did not make from other files, or that have changed."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _SUPPRESSION_OPTIONS = (

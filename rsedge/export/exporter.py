@@ -61,6 +61,7 @@ class _Exporter:
                 f"{source.path} is {options.precision.upper()} already, so only its engine is left to build, "
                 f"and that cannot be done here. {self._device.obstacle}"
             )
+        self._destination.claim(with_engine=not self._device.obstacle)  # a refusal must come before the long work
 
     def run(self) -> Export:
         options, destination = self._options, self._destination

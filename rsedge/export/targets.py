@@ -14,6 +14,7 @@ from rsedge.errors import DeviceError, InputError
 from rsedge.export.options import ExportOptions
 from rsedge.model import BUNDLED_MODEL, Model
 from rsedge.model.manifest import Engine, manifest_path, save_engine
+from rsedge.util.claims import Claim
 from rsedge.util.files import write_atomically
 from rsedge.util.progress import ProgressFn
 
@@ -24,16 +25,19 @@ class Destination:
 
     onnx: Path
     is_source: bool  # the model is an export already, and wants only an engine
+    overwrite: bool
 
     @classmethod
     def choose(cls, source: Model, options: ExportOptions) -> "Destination":
         """Refuses at once what could not be written at the end."""
         if options.out is None and source.info.precision == options.precision:
-            destination = cls(source.path, is_source=True)
+            destination = cls(source.path, is_source=True, overwrite=options.overwrite)
         else:
             folder = Path() if source.path == BUNDLED_MODEL else source.path.parent
             stem = source.path.stem.removesuffix(f".{source.info.precision}")
-            destination = cls(options.out or folder / f"{stem}.{options.precision}.onnx", is_source=False)
+            destination = cls(
+                options.out or folder / f"{stem}.{options.precision}.onnx", is_source=False, overwrite=options.overwrite
+            )
         beside = [destination.report, destination.engine, manifest_path(destination.engine)]
         for path in beside if destination.is_source else [destination.onnx, *beside]:
             if path.is_dir():
@@ -54,16 +58,21 @@ class Destination:
         """A run that only builds an engine leaves the report of the file's own export alone."""
         return self.onnx.with_suffix(".engine.report.json" if self.is_source else ".report.json")
 
+    def files(self, *, with_engine: bool) -> tuple[Path, ...]:
+        engine = [self.engine, manifest_path(self.engine)] if with_engine else []
+        return (*([] if self.is_source else [self.onnx]), *engine, self.report)
+
+    def claim(self, *, with_engine: bool) -> Claim:
+        return Claim(self.files(with_engine=with_engine), overwrite=self.overwrite)
+
     def write(self, model: Model, engine: Engine | None, report: dict[str, Any]) -> tuple[Path, ...]:
-        written = []
-        if not self.is_source:
-            write_atomically(self.onnx, model.content)
-            written.append(self.onnx)
-        if engine:
-            save_engine(replace(engine, path=self.engine))
-            written += [self.engine, manifest_path(self.engine)]
-        write_atomically(self.report, f"{json.dumps(report, indent=2)}\n".encode())
-        return (*written, self.report)
+        with self.claim(with_engine=engine is not None):
+            if not self.is_source:
+                write_atomically(self.onnx, model.content)
+            if engine:
+                save_engine(replace(engine, path=self.engine))
+            write_atomically(self.report, f"{json.dumps(report, indent=2)}\n".encode())
+        return self.files(with_engine=engine is not None)
 
 
 class Device:

@@ -1,57 +1,39 @@
 """One COCO JSON file: images, categories, and annotations with their scores."""
 
-import shutil
-import tempfile
-from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import orjson
 
-from rsedge.outputs.durable import writing
-from rsedge.outputs.records import BOX_DECIMALS, detection_records, frame_record
+from rsedge.outputs.json_lists import JsonLists
+from rsedge.outputs.records import BOX_DECIMALS, detection_records, frame_flags, frame_record, to_json
 from rsedge.outputs.result import Result
-from rsedge.util.files import atomic_path
+
+_IMAGES, _ANNOTATIONS = range(2)
 
 
 class CocoOutput:
-    """JSON is whole or useless, so the file appears at the end. Until then its lists wait on disk, not in memory."""
+    """The file is valid after every write."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._lists: dict[str, IO[bytes]] = {}
-        self._class_names: tuple[str, ...] = ()
+        self._file: JsonLists | None = None
         self._count = 0
-        self._broken = False
 
     def write(self, result: Result) -> None:
-        self._class_names = result.class_names
+        if self._file is None:
+            categories = orjson.dumps([{"id": index, "name": name} for index, name in enumerate(result.class_names)])
+            head = b'{"info":{},"categories":' + categories + b',"images":['
+            self._file = JsonLists(self._path, [head, b',"annotations":['])
         image = frame_record(result.frame)
-        image = {"id": image.pop("frame"), "file_name": image.pop("source"), **image}
-        image["truncated"] = bool(result.detections.truncated)
-        annotations = [self._annotation(image["id"], record) for record in detection_records(result)]
-        self._broken = True
-        with writing(self._path):
-            self._append("images", [image])
-            self._append("annotations", annotations)
-        self._broken = False
+        image = {"id": image.pop("frame"), "file_name": image.pop("source"), **image, **frame_flags(result)}
+        self._file.append(_IMAGES, [to_json(image)])
+        annotations = (self._annotation(image["id"], record) for record in detection_records(result))
+        self._file.append(_ANNOTATIONS, map(to_json, annotations))
 
     def close(self) -> None:
-        lists, self._lists = self._lists, {}
-        with writing(self._path), ExitStack() as stack:
-            for spool in lists.values():
-                stack.enter_context(spool)
-            if not lists or self._broken:
-                return
-            categories = [{"id": index, "name": name} for index, name in enumerate(self._class_names)]
-            with atomic_path(self._path) as scratch, scratch.open("wb") as file:
-                file.write(b'{"info":{},"categories":' + orjson.dumps(categories))
-                for name, spool in lists.items():
-                    file.write(f',"{name}":['.encode())
-                    spool.seek(0)
-                    shutil.copyfileobj(spool, file)
-                    file.write(b"]")
-                file.write(b"}\n")
+        if self._file:
+            self._file.close()
 
     def _annotation(self, image_id: int, record: dict[str, Any]) -> dict[str, Any]:
         self._count += 1
@@ -67,11 +49,3 @@ class CocoOutput:
             "iscrowd": 0,
             **record,
         }
-
-    def _append(self, name: str, items: list[dict[str, Any]]) -> None:
-        if name not in self._lists:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._lists[name] = tempfile.TemporaryFile(dir=self._path.parent)  # noqa: SIM115 (closed by close)
-        if items:
-            spool = self._lists[name]
-            spool.write((b"," if spool.tell() else b"") + orjson.dumps(items, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])

@@ -1,27 +1,16 @@
 """Files that grow as a flight goes on, and that keep what they hold when the power fails."""
 
+import errno
 import os
 import stat
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
-from rsedge.errors import RsedgeError
+from rsedge.util.files import writing
 
 _SYNC_INTERVAL_S = 0.5
-
-
-@contextmanager
-def writing(path: Path | str) -> Iterator[None]:
-    """Turn a failure to write inside the block into an error that names the file."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        reason = error.strerror or error
-        raise RsedgeError(f"Cannot write {path}: {reason}. Free some space, or choose another place") from error
 
 
 class DurableFile:
@@ -29,9 +18,18 @@ class DurableFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("wb", buffering=0)
+        self._open("wb")
+
+    def reopen(self) -> None:
+        """Go on with the file that has taken this one's place."""
+        self._stop_syncing()
+        self._file.close()
+        self._open("r+b")
+
+    def _open(self, mode: Literal["wb", "r+b"]) -> None:
+        with writing(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open(mode, buffering=0)
         self._is_regular = stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
         self._sync_failure: OSError | None = None
         self._closing = threading.Event()
@@ -48,7 +46,7 @@ class DurableFile:
                 while written < len(content):
                     written += self._file.write(memoryview(content)[written:])
             except OSError:
-                if written and self._is_regular:
+                if written and self._is_regular and self._file.tell() == os.fstat(self._file.fileno()).st_size:
                     self._file.truncate(self._file.seek(-written, os.SEEK_CUR))
                 raise
         return written
@@ -62,13 +60,21 @@ class DurableFile:
     def close(self) -> None:
         if self._closing.is_set():
             return
-        self._closing.set()
-        self._syncer.join()
+        self._stop_syncing()
         with writing(self.path), self._file:
             if self._sync_failure:
                 raise self._sync_failure
             if self._is_regular:
-                os.fsync(self._file.fileno())
+                self._sync()
+
+    def _stop_syncing(self) -> None:
+        self._closing.set()
+        self._syncer.join()
+
+    def _sync(self) -> None:
+        os.fsync(self._file.fileno())
+        if not os.fstat(self._file.fileno()).st_nlink:
+            raise FileNotFoundError(errno.ENOENT, "it was removed while it was being written")
 
     def _sync_until_closed(self) -> None:
         if not self._is_regular:
@@ -81,6 +87,6 @@ class DurableFile:
                 os.close(folder)
         try:
             while not self._closing.wait(_SYNC_INTERVAL_S):
-                os.fsync(self._file.fileno())
+                self._sync()
         except OSError as error:
             self._sync_failure = error

@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import cv2
@@ -10,14 +11,14 @@ import cv2
 from rsedge.errors import RsedgeError
 from rsedge.outputs import Output
 from rsedge.outputs.drawing import annotated_image
-from rsedge.outputs.durable import writing
 from rsedge.outputs.result import Result
 from rsedge.outputs.video import VideoOutput
 from rsedge.sources import Source
 from rsedge.sources.files import is_still
 from rsedge.sources.names import public_name
 from rsedge.structures.pixels import Image
-from rsedge.util.files import write_atomically
+from rsedge.util.claims import Claim
+from rsedge.util.files import write_atomically, writing
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")
 
@@ -44,40 +45,39 @@ class ImageOutput:
 
 
 class FolderOutput:
-    """An image for each image and a video for each video, under the same names."""
+    """An image for each image and a video for each video, under the `names` that `mirrored_names` gives."""
 
-    def __init__(self, folder: Path, source: Source) -> None:
-        self._source = source
-        if source.paths and not source.live:
-            self.paths = dict(zip(map(public_name, source.paths), _mirrored(source.paths, folder), strict=True))
-        else:
-            self.paths = {source.name: folder / "stream.mp4"}
-        self._current: tuple[str, Output] | None = None
+    def __init__(self, folder: Path, names: Mapping[str, Path], source: Source, claim: Claim) -> None:
+        self._folder, self._names, self._source, self._claim = folder, names, source, claim
+        self._open = ExitStack()
+        self._current: tuple[str, Claim, Output] | None = None
 
     def write(self, result: Result) -> None:
         name = result.frame.source
         if self._current is None or self._current[0] != name:
             self.close()
-            path = self.paths[name]
-            self._current = name, ImageOutput(path) if result.frame.still else VideoOutput(path, self._source.fps)
-        self._current[1].write(result)
+            path = self._folder / self._names[name]
+            claim = self._open.enter_context(self._claim.member(path))
+            output = ImageOutput(path) if result.frame.still else VideoOutput(path, self._source.fps)
+            self._current = name, claim, self._open.enter_context(closing(output))
+        self._current[2].write(result)
+        self._current[1].tend()
 
     def close(self) -> None:
-        if self._current:
-            self._current[1].close()
+        self._open.close()
 
 
-def _mirrored(paths: Sequence[Path], folder: Path) -> list[Path]:
+def mirrored_names(paths: Sequence[Path]) -> dict[str, Path]:
     """Subfolders are kept, and `a.tif` beside `a.jpg` becomes `a.tif.jpg`, so that no two files share a name."""
     absolute = [Path(os.path.normpath(path.absolute())) for path in paths]
     root = os.path.commonpath([path.parent for path in absolute])
-    same = [folder / path.relative_to(root) for path in absolute]
+    same = [path.relative_to(root) for path in absolute]
     renamed = [path.with_suffix(_annotated_suffix(path)) for path in same]
     uses = Counter(str(path).lower() for path in renamed)  # memory cards ignore case
-    return [
-        new if new == old or uses[str(new).lower()] == 1 else old.with_name(old.name + new.suffix)
-        for old, new in zip(same, renamed, strict=True)
-    ]
+    return {
+        public_name(path): new if new == old or uses[str(new).lower()] == 1 else old.with_name(old.name + new.suffix)
+        for path, old, new in zip(paths, same, renamed, strict=True)
+    }
 
 
 def _annotated_suffix(path: Path) -> str:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from rsedge.imaging.frames import Frame
@@ -24,6 +25,14 @@ def frame_record(frame: Frame) -> dict[str, Any]:
     if frame.captured_at is not None:
         record["captured_at"] = round(frame.captured_at, _TIME_DECIMALS)
     return record
+
+
+def frame_flags(result: Result) -> dict[str, bool]:
+    return {"truncated": bool(result.detections.truncated)}
+
+
+def to_json(record: dict[str, Any]) -> bytes:
+    return orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def detection_records(result: Result) -> list[dict[str, Any]]:

@@ -1,38 +1,40 @@
 """JSON Lines and CSV: text that is appended to frame by frame."""
 
 import csv
+import errno
 import io
 import logging
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import orjson
-
 from rsedge.errors import InputError, RsedgeError
-from rsedge.outputs.durable import DurableFile, writing
-from rsedge.outputs.records import detection_records, flattened, frame_record
+from rsedge.outputs.durable import DurableFile
+from rsedge.outputs.records import detection_records, flattened, frame_flags, frame_record, to_json
 from rsedge.outputs.result import Result
 from rsedge.structures.detections import COLUMNS
+from rsedge.util.files import writing
 
 logger = logging.getLogger(__name__)
 
+_STDOUT = threading.Lock()
 _FIRST_HEADINGS = "frame,time,source,class,class_id,score,x1,y1,x2,y2,track,lat,lon,truncated,captured_at"
 # Further columns come last, so that programs which count columns keep working.
 _HEADINGS = tuple(dict.fromkeys([*_FIRST_HEADINGS.split(","), *(h for c in COLUMNS.values() for h in c.headings)]))
 
 
 def json_line(result: Result) -> bytes:
-    record = frame_record(result.frame)
-    record.update(truncated=bool(result.detections.truncated), detections=detection_records(result))
-    return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
+    return to_json(frame_record(result.frame) | frame_flags(result) | {"detections": detection_records(result)}) + b"\n"
 
 
 def csv_rows(result: Result) -> bytes:
     frame = frame_record(result.frame)
-    frame.update(source=_inert(frame["source"]), truncated=str(bool(result.detections.truncated)).lower())
+    frame.update(
+        source=_inert(frame["source"]), **{name: str(flag).lower() for name, flag in frame_flags(result).items()}
+    )
     inert = replace(result, class_names=tuple(map(_inert, result.class_names)))
     rows = (map((frame | flattened(record)).get, _HEADINGS) for record in detection_records(inert))
     text = io.StringIO()
@@ -79,11 +81,17 @@ class StdoutOutput:
         self._is_only_output = is_only_output
 
     def write(self, result: Result) -> None:
-        if sys.stdout.closed:
-            return
+        line = json_line(result)
+        with _STDOUT:  # several sources share it
+            if not sys.stdout.closed:
+                self._send(line)
+            elif self._is_only_output:
+                raise BrokenPipeError(errno.EPIPE, "Broken pipe")
+
+    def _send(self, line: bytes) -> None:
         try:
             with writing("standard output"):
-                sys.stdout.buffer.write(json_line(result))
+                sys.stdout.buffer.write(line)
                 sys.stdout.buffer.flush()
         except (BrokenPipeError, RsedgeError) as error:
             with suppress(OSError):  # or what is still in its buffer would fail once more, when Python exits

@@ -1,16 +1,42 @@
-"""From the names after `--out` to outputs, refusing any that would overwrite an input or each other."""
+"""From the names after `--out` to the files that they stand for, and to the outputs that write those."""
 
-import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import NamedTuple
 
 from rsedge.errors import InputError
 from rsedge.outputs import Output
-from rsedge.outputs.tables import CsvOutput, JsonLinesOutput
 from rsedge.sources import Source
 from rsedge.sources.names import public_name
+from rsedge.util.claims import Claim
 
-_KINDS = ".jsonl, .csv, .json, .geojson, .mp4, .jpg or .png"
+
+class Format(NamedTuple):
+    output: str  # a class that takes the path. It is imported only when it is asked for
+    is_map: bool = False  # it shows each object once, at its position
+    is_picture: bool = False  # it holds one frame
+
+
+_PICTURE = Format("rsedge.outputs.pictures:ImageOutput", is_picture=True)
+FORMATS = {
+    ".jsonl": Format("rsedge.outputs.tables:JsonLinesOutput"),
+    ".csv": Format("rsedge.outputs.tables:CsvOutput"),
+    ".json": Format("rsedge.outputs.coco:CocoOutput"),
+    ".geojson": Format("rsedge.outputs.geojson:GeoJsonOutput", is_map=True),
+    ".mp4": Format("rsedge.outputs.video:VideoOutput"),
+    **dict.fromkeys((".jpg", ".jpeg", ".png"), _PICTURE),
+}
+
+
+class Target(NamedTuple):
+    """A file or a folder that a run writes."""
+
+    path: Path
+    make: Callable[[Path, Claim], Output]  # given the path that was granted, which for a live source may be another
+    is_folder: bool = False
+    names: Collection[Path] | None = None  # of the files that a folder gets, where those are known
 
 
 def is_address(target: str) -> bool:
@@ -18,76 +44,51 @@ def is_address(target: str) -> bool:
 
 
 def is_map(target: str) -> bool:
-    return target.lower().endswith(".geojson")
+    return not is_address(target) and (kind := FORMATS.get(Path(target).suffix.lower())) is not None and kind.is_map
+
+
+def target_of_source(target: str, index: int) -> str:
+    """What a target becomes for one of several sources: a.2.mp4, out/2/, rtsp://host/name-2, or two ports higher."""
+    path, scheme = Path(target), target.partition("://")[0].lower()
+    if scheme in ("udp", "rtp"):  # RTP takes the next port for its reports
+        return re.sub(r"(?<=:)\d+(?=/?(\?|$))", lambda port: str(int(port[0]) + 2 * index), target, count=1)
+    if scheme == "rtsp":
+        return re.sub(r"/?(?=\?|$)", f"-{index + 1}", target, count=1)
+    if target in ("", "-") or is_address(target):
+        return target
+    if target.endswith("/") or path.is_dir() or not path.suffix:
+        return f"{path}/{index + 1}/"
+    return str(path.with_stem(f"{path.stem}.{index + 1}"))
+
+
+def target_for(name: str, source: Source, max_frames: int | None = None) -> Target:
+    path = Path(name)
+    suffix = "" if name.endswith("/") or path.is_dir() else path.suffix.lower()
+    if name and not suffix:
+        if source.live or not source.paths:
+            return target_for(str(path / "stream.mp4"), source)
+        from rsedge.outputs.pictures import FolderOutput, mirrored_names
+
+        names = mirrored_names(source.paths)
+        return Target(path, lambda path, claim: FolderOutput(path, names, source, claim), True, names.values())
+    if (kind := FORMATS.get(suffix)) is None:
+        known = ", ".join(FORMATS)
+        raise InputError(f"--out '{public_name(name)}' has no known suffix. Use {known}, or end a folder with /")
+    if kind.is_picture and 1 not in (source.length, max_frames):
+        raise InputError(f"{path} holds one picture, but the source has more. Use a folder, .mp4 or --max-frames 1")
+    output = resolve_name(kind.output)
+    return Target(path, lambda path, claim: output(path, source.fps) if suffix == ".mp4" else output(path))
 
 
 def plan_files(
-    targets: Sequence[str], source: Source, *, max_frames: int | None = None, other_inputs: Iterable[Path] = ()
-) -> list[Output]:
-    """An output for each file or folder. None of them has touched the disk yet."""
-    inputs = {_identity(path) for path in (*source.paths, *other_inputs)}
-    claimed: set[object] = set()
-    outputs: list[Output] = []
-    # A map comes first, since it learns from the first result whether it can be written at all.
-    for target in sorted(targets, key=lambda target: not is_map(target)):
-        output, paths = _output_for(target, source, is_one_frame=1 in (source.length, max_frames))
-        for path in paths:
-            identity = _identity(path)
-            if identity in inputs:
-                raise InputError(
-                    f"--out {target} would overwrite {path}, which this run reads. Choose a place outside the source"
-                )
-            if identity in claimed:
-                raise InputError(f"{path} would be written twice. Give each --out a name of its own")
-            claimed.add(identity)
-            _check_writable(path)
-        outputs.append(output)
-    return outputs
-
-
-def _output_for(target: str, source: Source, is_one_frame: bool) -> tuple[Output, list[Path]]:
-    path = Path(target)
-    suffix = "" if target.endswith("/") or path.is_dir() else path.suffix.lower()
-    if suffix == ".jsonl":
-        return JsonLinesOutput(path), [path]
-    if suffix == ".csv":
-        return CsvOutput(path), [path]
-    if suffix == ".json":
-        from rsedge.outputs.coco import CocoOutput
-
-        return CocoOutput(path), [path]
-    if suffix == ".geojson":
-        from rsedge.outputs.geojson import GeoJsonOutput
-
-        return GeoJsonOutput(path), [path]
-    from rsedge.outputs.pictures import PICTURE_SUFFIXES, FolderOutput, ImageOutput
-    from rsedge.outputs.video import VideoOutput
-
-    if suffix == ".mp4":
-        return VideoOutput(path, source.fps), [path]
-    if suffix in PICTURE_SUFFIXES:
-        if not is_one_frame:
-            raise InputError(f"{path} holds one picture, but the source has more. Use a folder, .mp4 or --max-frames 1")
-        return ImageOutput(path), [path]
-    if suffix or not target:
-        raise InputError(f"--out '{public_name(target)}' has no known suffix. Use {_KINDS}, or end a folder with /")
-    folder = FolderOutput(path, source)
-    return folder, list(folder.paths.values())
-
-
-def _identity(path: Path) -> object:
-    """Equal for two names of one file, through links too."""
-    if not path.exists():
-        return path.resolve()
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
-def _check_writable(path: Path) -> None:
-    """Checked for all before any is opened, so that one bad name does not cost the earlier run's other files."""
-    nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
-    if nearest.is_dir() == (nearest == path):
-        kind = "a folder" if nearest == path else "a file"
-        raise InputError(f"Cannot write {path}: {nearest} is {kind}. Choose another name")
-    if not os.access(nearest, os.W_OK):
-        raise InputError(f"Cannot write {path}: {nearest} is read-only for you. Choose another place")
+    targets: Sequence[Target], source: Source, *, other_inputs: Iterable[Path] = (), overwrite: bool = False
+) -> tuple[Claim, list[Output]]:
+    """The claim on the targets, and an output for each. None of them has touched the disk yet."""
+    claim = Claim(
+        [target.path for target in targets if not target.is_folder],
+        folders={target.path: target.names for target in targets if target.is_folder},
+        inputs=(*source.paths, *other_inputs),
+        overwrite=overwrite,
+        live=not source.is_repeatable,
+    )
+    return claim, [target.make(claim.paths[target.path], claim) for target in targets]

@@ -42,6 +42,11 @@ class Source(ABC):
     def __iter__(self) -> Iterator[Frame]: ...
 
     @property
+    def is_repeatable(self) -> bool:
+        """Whether a second run could give the same frames, as it cannot for a camera or a pipe."""
+        return not self.live and not any(path.is_fifo() for path in self.paths)
+
+    @property
     def link(self) -> Link:
         return "closed" if self.closed else "up"
 

@@ -1,6 +1,6 @@
 """Synthetic data as files."""
 
-from itertools import count
+from itertools import chain
 from pathlib import Path
 
 import cv2
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rsedge.datasets.line_formats import NWPU_CLASSES
 from rsedge.synthetic.scenes import FlyOver, render_scene
+from rsedge.util.claims import Claim
 from rsedge.util.files import atomic_path, write_atomically
 
 
@@ -18,19 +19,18 @@ def write_dataset(
 ) -> Path:
     """Write so many scenes in YOLO form, under NWPU VHR-10's class names, and return the folder."""
     folder = Path(folder)
-    seeds = count(seed << 32)
     sizes = {split: size for split, size in (("train", train), ("val", val)) if size}
-    for split, size in sizes.items():
-        for index in range(size):
-            scene = render_scene(next(seeds), hw)
-            write_atomically(
-                folder / "images" / split / f"{index:05}.jpg", cv2.imencode(".jpg", scene.image)[1].tobytes()
-            )
-            write_atomically(
-                folder / "labels" / split / f"{index:05}.txt", yolo_lines(scene.boxes, scene.class_ids, hw).encode()
-            )
+    stems = [f"{split}/{index:05}" for split, size in sizes.items() for index in range(size)]
+    pairs = [(Path(f"images/{stem}.jpg"), Path(f"labels/{stem}.txt")) for stem in stems]
     description = {**{split: f"images/{split}" for split in sizes}, "names": list(NWPU_CLASSES)}
-    write_atomically(folder / "data.yaml", yaml.safe_dump(description).encode())
+    with Claim([folder / "data.yaml"], folders={folder: list(chain(*pairs))}) as claim:
+        for scene_seed, names in enumerate(pairs, seed << 32):
+            scene = render_scene(scene_seed, hw)
+            image, labels = cv2.imencode(".jpg", scene.image)[1].tobytes(), yolo_lines(scene.boxes, scene.class_ids, hw)
+            for name, content in zip(names, (image, labels.encode()), strict=True):
+                with claim.member(folder / name):
+                    write_atomically(folder / name, content)
+        write_atomically(folder / "data.yaml", yaml.safe_dump(description).encode())
     return folder
 
 
@@ -44,13 +44,20 @@ def yolo_lines(boxes: NDArray[np.float32], class_ids: NDArray[np.int32], hw: tup
 
 
 def write_clip(
-    path: str | Path, *, frames: int = 150, hw: tuple[int, int] = (720, 1280), objects: int | None = None, seed: int = 0
+    path: str | Path,
+    *,
+    frames: int = 150,
+    hw: tuple[int, int] = (720, 1280),
+    objects: int | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
 ) -> FlyOver:
     """Write a fly-over as H.264, whose sides must be even, and return it: it holds the truth."""
     import av
 
+    claim = Claim([Path(path)], overwrite=overwrite)
     flight = FlyOver(seed, frames=frames, hw=hw, objects=objects)
-    with atomic_path(Path(path)) as scratch, av.open(str(scratch), "w") as container:
+    with claim, atomic_path(Path(path)) as scratch, av.open(str(scratch), "w") as container:
         stream = container.add_stream("h264", flight.fps, options={"preset": "veryfast", "crf": "20"})
         stream.codec_context.height, stream.codec_context.width = hw
         for picture in flight:

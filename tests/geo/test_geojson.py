@@ -8,6 +8,7 @@ import pyogrio
 import pytest
 
 from rsedge.errors import InputError, RsedgeError
+from rsedge.outputs.finds import Finds
 from rsedge.outputs.geojson import GeoJsonOutput
 from rsedge.outputs.result import Result
 from rsedge.tracking.tracker import MEMORY_FRAMES
@@ -66,16 +67,26 @@ def test_a_tracked_object_appears_once_where_it_was_best_seen(path):
     assert seen.items() <= by_track[7]["properties"].items()
 
 
-def test_objects_that_have_gone_leave_memory_for_a_file_that_is_always_valid(path):
+def test_every_object_is_in_the_file_as_soon_as_it_is_confirmed(path):
     output = GeoJsonOutput(path)
 
     for index in range(1000):
         output.write(result([(1, 1), (2, 2)], tracks=[0, 1 + index // 10]))
         if index % 100 == 0:
-            assert len(features(path)) == max(0, index - MEMORY_FRAMES) // 10
+            assert len(features(path)) == 2 + index // 10
+    assert pyogrio.read_info(path)["features"] == 101
     output.close()
 
     assert sorted(feature["properties"]["track"] for feature in features(path)) == list(range(101))
+
+
+def test_objects_that_have_gone_leave_memory():
+    finds = Finds()
+
+    for index in range(MEMORY_FRAMES + 4):
+        list(finds.update(result([(1, 1), (2, 2)], tracks=[0, 1 + index])))
+
+    assert [find.best["track"] for find in finds.take_ended()] == [1, 2, 3]
 
 
 def test_a_place_with_no_objects_is_an_empty_collection(path):
@@ -111,7 +122,7 @@ def test_a_full_disk_leaves_a_valid_file(path):
     resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size + 50, limits[1]))
     try:
         with pytest.raises(RsedgeError, match="Cannot write"):
-            output.write(result([(2, 2)], still=True))
+            output.write(result([(2, 2)] * 50, still=True))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     output.close()

@@ -9,12 +9,16 @@ import pytest
 from rsedge.errors import InputError, RsedgeError
 from rsedge.outputs.background import BackgroundWriter
 from rsedge.outputs.durable import DurableFile
-from rsedge.outputs.targets import plan_files
+from rsedge.outputs.targets import plan_files, target_for
 from rsedge.outputs.video import VideoOutput
 from rsedge.sources import open_source
 from tests.outputs.results import result_with, write_all
 from tests.sources.clips import read_video, stamp_of, stamped, write_numbered
 from tests.sources.servers import wait_until
+
+
+def planned(names, source, **options):
+    return plan_files([target_for(name, source) for name in names], source, **options)[1]
 
 
 @pytest.fixture
@@ -55,7 +59,7 @@ def test_a_folder_mirrors_the_source_and_keeps_namesakes_apart(here):
     cv2.imwrite("photos/a.bmp", stamped(1))
     cv2.imwrite("photos/c.bmp", stamped(1))
     source = open_source("**")
-    [folder] = plan_files(["out"], source)
+    [folder] = planned(["out"], source)
 
     write_all(folder, (result_with(source=each.source, still=each.still, time=each.time) for each in source))
 
@@ -85,7 +89,7 @@ def test_a_harmful_target_is_refused(here, source, targets, message):
     os.link("clip.mp4", "hard.jsonl")
 
     with pytest.raises(InputError, match=message):
-        plan_files(targets, open_source(source))
+        planned(targets, open_source(source))
 
 
 def test_an_earlier_output_is_kept_until_there_is_a_result(here):
@@ -93,7 +97,7 @@ def test_an_earlier_output_is_kept_until_there_is_a_result(here):
     for name in names:
         (here / name).write_text("yesterday")
 
-    for output in plan_files(names, open_source("photos/a.jpg")):
+    for output in planned(names, open_source("photos/a.jpg"), overwrite=True):
         output.close()
 
     assert [(here / name).read_text() for name in names] == ["yesterday"] * len(names)
@@ -102,7 +106,7 @@ def test_an_earlier_output_is_kept_until_there_is_a_result(here):
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.mp4"])
 def test_a_full_disk_is_an_error_that_names_the_file(here, name):
     (here / name).symlink_to("/dev/full")
-    [output] = plan_files([name], open_source("clip.mp4"))
+    [output] = planned([name], open_source("clip.mp4"))
 
     with pytest.raises(RsedgeError, match=f"Cannot write {name}: No space left"):
         write_all(BackgroundWriter(output, 2, lambda: None), (result_with(index=n) for n in range(100)))

@@ -130,7 +130,7 @@ def test_a_run_that_fails_to_start_says_why_and_keeps_the_earlier_files(desk, wo
     for path in earlier:
         path.write_text("yesterday")
 
-    result = run("--out=a.jsonl", "--out=a.mp4", "--out=a.json", *words)
+    result = run("--out=a.jsonl", "--out=a.mp4", "--out=a.json", "--overwrite", *words)
 
     assert result.exit_code == 1
     assert result.stderr.splitlines()[-1].startswith("Error: ")

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.outputs.runs import IMAGE, parsed
+from tests.outputs.runs import FRAMES, IMAGE, parsed, run
 from tests.sources.clips import read_video, write_video
 from tests.sources.servers import Camera, RtspServer, free_port, wait_until
 
@@ -84,6 +84,28 @@ def test_after_kill_9_the_video_plays_and_the_lines_parse(desk, camera):
     records, frames = parsed((desk / "a.jsonl").read_text()), read_video(desk / "a.mp4")
     assert records[-1]["time"] - records[0]["time"] - frames[-1][0] < 1.5
     assert len(frames) > 20
+    assert len(json.loads((desk / "a.json").read_text())["images"]) >= len(records) - 2
+
+
+def test_a_second_run_is_refused_while_the_first_lives_and_may_replace_its_files_once_it_is_killed(desk):
+    write_video(desk / "long.mp4", [IMAGE] * 300, options={"preset": "ultrafast"})
+    with running("long.mp4", "--out=a.jsonl", "--out=a.mp4", "--out=-"):  # the pipe fills, which holds the run
+        wait_for_lines(desk / "a.jsonl", 10)
+        second = run("--source=clip.mp4", "--out=b.csv", "--out=a.mp4", "--overwrite")
+
+    assert "Another run is writing a.mp4" in second.stderr and not (desk / "b.csv").exists()
+    assert run("--source=clip.mp4", "--out=a.jsonl", "--out=a.mp4").exit_code == 0
+    assert len(read_video(desk / "a.mp4")) == FRAMES
+
+
+def test_sigterm_ends_a_run_whose_reader_has_stalled(desk):
+    write_video(desk / "long.mp4", [IMAGE] * 300, options={"preset": "ultrafast"})
+    with running("long.mp4", *FILES, "--out=-", stderr=subprocess.STDOUT, pipesize=4096) as process:
+        wait_for_lines(desk / "a.jsonl", 7)  # more than the pipe holds
+        process.terminate()
+
+        assert process.wait(60) == 143
+    assert len(parsed((desk / "a.jsonl").read_text())) == len(read_video(desk / "a.mp4")) < 300
 
 
 def test_a_disk_that_fills_is_an_error_and_leaves_whole_lines(desk):
