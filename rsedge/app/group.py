@@ -46,6 +46,10 @@ class JobGroup:
                     sources[index] = stack.enter_context(open_source(name, bands=bands))
                 except InputError as error:
                     self._fail(index, error)
+            shown = [source.name for source in sources.values()]
+            for index, source in sources.items():
+                if shown.count(source.name) > 1:  # what told them apart has been masked
+                    source.name += f" ({index + 1})"
             inputs = [*other_inputs, *(path for source in sources.values() for path in source.paths)]
             for index, source in sources.items():
                 own = targets if len(names) == 1 else [target_of_source(target, index) for target in targets]

@@ -16,7 +16,7 @@ from rsedge.outputs.tables import StdoutOutput
 from rsedge.outputs.targets import is_address, is_map, plan_files, target_for
 from rsedge.runtime import Runtime, Stream
 from rsedge.sources import Source
-from rsedge.sources.files import is_still
+from rsedge.sources.finding import is_still
 from rsedge.util.progress import ProgressFn, no_progress
 
 if TYPE_CHECKING:

@@ -21,6 +21,7 @@ class Summary:
     tiled_frames: int = 0
     tiles: int = 0
     truncated_frames: int = 0
+    damaged_frames: int = 0
     dropped: int = 0
     outages: int = 0
     problems: list[str] = field(default_factory=list)
@@ -35,6 +36,7 @@ class Summary:
         self.tiled_frames += result.tiles > 0
         self.tiles += result.tiles
         self.truncated_frames += result.detections.truncated
+        self.damaged_frames += result.frame.damaged
         for class_id, count in enumerate(np.bincount(result.detections.class_ids).tolist()):
             if count:
                 self.counts[result.class_names[class_id]] += count
@@ -54,6 +56,10 @@ class Summary:
         if self.truncated_frames:
             frames = _count(self.truncated_frames, "frame")
             lines.append(f"The list was cut in {frames}, lowest scores first. Raise --max-detections")
+        if self.damaged_frames:
+            lines.append(
+                f"{_count(self.damaged_frames, 'frame')} arrived damaged, and may lack objects. Each is flagged"
+            )
         if self.dropped:
             lines.append(f"Dropped {_count(self.dropped, 'live frame')} to stay with the newest")
         if self.outages:

@@ -17,7 +17,8 @@ from rsedge.imaging.bands import Bands
 from rsedge.imaging.frames import Frame, Raster
 from rsedge.imaging.letterbox import letterbox
 from rsedge.ops.framing import Framing
-from rsedge.sources.files import Files, find_files, is_still
+from rsedge.sources.files import Files
+from rsedge.sources.finding import find_files, is_still
 from rsedge.structures.pixels import DeviceImage, Image
 from rsedge.util.progress import ProgressFn, no_progress
 

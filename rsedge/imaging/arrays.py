@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from rsedge.errors import InputError
+from rsedge.imaging.steady_stretch import SteadyStretch
 from rsedge.structures.pixels import DeviceImage, Pixels, Yuv420
 
 PixelFormat: TypeAlias = Literal["bgr", "nv12", "nv12-bt709"]
@@ -15,7 +16,8 @@ def is_batch(images: object) -> bool:
     return isinstance(images, list | tuple) or len(getattr(images, "shape", ())) == 4
 
 
-def as_pixels(image: Any, pixel_format: PixelFormat) -> Pixels:
+def as_pixels(image: Any, pixel_format: PixelFormat, stretch: SteadyStretch | None = None) -> Pixels:
+    """16-bit data goes through the band rule: by itself, or as one frame of the video that `stretch` follows."""
     if pixel_format not in get_args(PixelFormat):
         raise InputError(f"pixel_format is {pixel_format!r}. Use one of {', '.join(get_args(PixelFormat))}")
     if hasattr(image, "__cuda_array_interface__"):
@@ -26,26 +28,37 @@ def as_pixels(image: Any, pixel_format: PixelFormat) -> Pixels:
             f"An image must be a numpy array (uint8, BGR) or have __cuda_array_interface__, but this is {kind}. "
             "For a file or an address, use Runtime.stream"
         )
+    if image.dtype.name == "uint16" and pixel_format == "bgr" and image.size:
+        _channels_of(image)
+        return (stretch or SteadyStretch()).apply(
+            np.atleast_3d(image.astype(np.uint16, copy=False)).transpose(2, 0, 1)[:3]
+        )
     _check_bytes(image.dtype, image.shape)
     return _as_bgr(image) if pixel_format == "bgr" else _as_yuv(image, bt709=pixel_format == "nv12-bt709")
 
 
 def _check_bytes(dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
     if dtype != np.uint8:
-        raise InputError(f"An image must be uint8, but this is {dtype}. Scale it to 0..255 and convert it")
+        raise InputError(
+            f"An image must be uint8, or uint16 in host memory, but this is {dtype}. Scale it and convert it"
+        )
     if 0 in shape:
         raise InputError(f"The image is empty: its shape is {shape}. Check that the frame was read")
 
 
-def _as_bgr(image: np.ndarray[Any, Any]) -> Pixels:
-    channels = 1 if image.ndim == 2 else image.shape[2] if image.ndim == 3 else None
-    if channels == 3:
-        return image
-    if channels not in (1, 4):
+def _channels_of(image: np.ndarray[Any, Any]) -> int:
+    channels = 1 if image.ndim == 2 else image.shape[2] if image.ndim == 3 else 0
+    if channels not in (1, 3, 4):
         raise InputError(
             f"An image's shape must be (height, width) or (height, width, 1, 3 or 4), but this is {image.shape}. "
             "Put the channels last"
         )
+    return channels
+
+
+def _as_bgr(image: np.ndarray[Any, Any]) -> Pixels:
+    if (channels := _channels_of(image)) == 3:
+        return image
     return np.asarray(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if channels == 1 else cv2.COLOR_BGRA2BGR))
 
 

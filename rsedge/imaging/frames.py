@@ -32,6 +32,12 @@ class Frame:
     still: bool = False  # a photograph or a scene, as against a frame of video
     captured_at: float | None = None  # Unix time, for live sources
     pixel_aspect: float = 1.0  # a pixel's width over its height
+    damaged: bool = False  # part of the picture was lost, and the decoder made it up
+
+    @property
+    def display_hw(self) -> tuple[int, int]:
+        """The size at which its pixels are square."""
+        return round(self.height / min(1, self.pixel_aspect)), round(self.width * max(1, self.pixel_aspect))
 
     @cached_property
     def image(self) -> Image:

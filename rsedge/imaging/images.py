@@ -1,9 +1,10 @@
 """Reading a still image, upright. Training, calibration and inference all come through here."""
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import cv2
 import numpy as np
@@ -14,15 +15,17 @@ from PIL import Image as Pillow
 from rsedge.errors import InputError
 from rsedge.imaging.bands import Bands, Mask, both, has_data, to_image
 from rsedge.imaging.frames import Frame
+from rsedge.imaging.jpeg import decode_jpeg
 from rsedge.imaging.orientation import Orientation
 from rsedge.imaging.raster import GeoTiff, is_tiff, read_tiff
 from rsedge.imaging.sidecars import read_aux_xml
 from rsedge.structures.pixels import Image
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff")
 MAX_PIXELS = 1 << 30  # 32,768 pixels square, and OpenCV's own limit. A TIFF may be larger: it is read in windows
 
-_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+OnDamage: TypeAlias = Callable[[str], None] | None
+
 # Used in place of Pillow's open(), whose process-wide limit on pixels is below the size of a satellite scene.
 _HEADER_READERS = (
     JpegImagePlugin.JpegImageFile,
@@ -60,28 +63,37 @@ def read_header(path: str | Path) -> ImageHeader:
         return _header(open_picture(file, path))
 
 
-def open_still(path: Path, index: int, name: str, bands: Bands | None = None) -> Frame:
+def open_still(path: Path, index: int, name: str, bands: Bands | None = None, on_damage: OnDamage = None) -> Frame:
     """An image file as a frame. A TIFF is read only as it is detected, since it may be larger than the memory."""
     with _open(path):
         if is_tiff(path):
             raster = GeoTiff(path, bands)
             return Frame(index, 0.0, name, raster.hw[1], raster.hw[0], raster, still=True)
-    image = read_image(path, bands)
+    image = read_image(path, bands, on_damage)
     return Frame(index, 0.0, name, image.shape[1], image.shape[0], image, still=True)
 
 
-def read_image(path: str | Path, bands: Bands | None = None) -> Image:
-    """The upright image as 8-bit BGR. Deeper or wider data goes through the rule in `rsedge.imaging.bands`."""
+def is_animated(path: Path) -> bool:
+    with _open(path) as file:
+        return file.read(4) in (b"RIFF", b"\x89PNG") and getattr(open_picture(file, path), "is_animated", False)
+
+
+def read_image(path: str | Path, bands: Bands | None = None, on_damage: OnDamage = None) -> Image:
+    """The upright image as 8-bit BGR. Deeper or wider data goes through the rule in `rsedge.imaging.bands`.
+
+    A damaged JPEG is an error, unless there is `on_damage` to tell. Then it gives what can be read.
+    """
     path = Path(path)
     with _open(path) as file:
         if is_tiff(path):
             return read_tiff(path, bands)
         picture = open_picture(file, path)
-        pixels_start = file.tell()
         file.seek(0)
-        stored = _decode(file.read(), pixels_start, keep_alpha=picture.has_transparency_data)
-    if stored is None:
+        stored, damaged = _decode(file.read(), picture)
+    if stored is None or (damaged and on_damage is None):
         raise InputError(f"{path}: the image is damaged or cut short")
+    if damaged and on_damage:
+        on_damage(f"{path} is damaged or cut short, so part of its picture is missing or wrong")
     transposed, mirrored_x, mirrored_y = _header(picture).orientation
     pixels = cv2.transpose(stored) if transposed else stored
     if mirrored_x:
@@ -107,14 +119,19 @@ def _opaque(pixels: NDArray[Any], picture: Pillow.Image) -> Mask:
     return pixels != key if pixels.ndim == 2 and isinstance(key, int) else None
 
 
-def _decode(content: bytes, pixels_start: int, *, keep_alpha: bool) -> NDArray[Any] | None:
-    if content.startswith(_JPEG_START) and content.rfind(_JPEG_END) < pixels_start:
-        return None  # OpenCV 4 would make up the missing rows
+def _decode(content: bytes, picture: Pillow.Image) -> tuple[NDArray[Any] | None, bool]:
+    """The stored pixels, and whether they are damaged."""
+    pixels, damaged = None, False
+    if picture.format == "JPEG":
+        pixels, damaged = decode_jpeg(content, grey=picture.mode == "L")
+    if pixels is not None and picture.mode != "CMYK":
+        return pixels, damaged
     flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
     try:
-        return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED if keep_alpha else flags)
+        buffer = np.frombuffer(content, np.uint8)
+        return cv2.imdecode(buffer, cv2.IMREAD_UNCHANGED if picture.has_transparency_data else flags), damaged
     except cv2.error:
-        return None
+        return None, damaged
 
 
 def _open(path: Path) -> IO[bytes]:

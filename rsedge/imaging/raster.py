@@ -74,11 +74,13 @@ def read_tiff(path: Path, bands: Bands | None = None) -> Image:
 class GeoTiff(Raster):
     """A TIFF, georeferenced or not, seen through the band rule. Any thread may read it. It closes when dropped."""
 
-    def __init__(self, path: Path, bands: Bands | None = None) -> None:
+    def __init__(self, path: Path, bands: Bands | None = None, page: int = 1) -> None:
         self.path = path
         self._lock = threading.RLock()
         with self._gdal():
-            self._file = file = _open(path)
+            self._file = file = _open(path, page)
+            # The numbers of the file's pictures, among which overviews and masks are not counted.
+            self.pages = [int(name.split(":")[1]) for name in file.subdatasets] or [page]
             _check_limits(file, path)
             self.orientation = _orientation(path)
             self.hw: tuple[int, int] = self.orientation.swapped(file.shape)
@@ -158,14 +160,16 @@ class GeoTiff(Raster):
             raise InputError(f"{self.path} is not a whole TIFF ({cause}). Copy or export it again.") from error
 
 
-def _open(path: Path) -> Any:
+def _open(path: Path, page: int = 1) -> Any:
     import rasterio
 
     # Only a file on disk passes, by its absolute path, which GDAL cannot take for an address or a special name.
     on_disk = str(path.resolve(strict=True))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        file = rasterio.open(on_disk, driver="GTiff", GEOREF_SOURCES="INTERNAL")
+        file = rasterio.open(
+            on_disk if page == 1 else f"GTIFF_DIR:{page}:{on_disk}", driver="GTiff", GEOREF_SOURCES="INTERNAL"
+        )
     if file.tags(ns="OVERVIEWS"):
         raise InputError(
             f"{path} names another file as its overviews, which rsedge does not follow. "

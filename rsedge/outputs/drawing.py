@@ -46,12 +46,12 @@ def class_colour(class_id: int) -> Rgb:
 def annotated_image(result: Drawable, longest_side: int | None = None) -> Image:
     """A BGR copy with the detections on it, shrunk first if it is larger than `longest_side`."""
     image = result.frame.image
-    height, width = image.shape[:2]
+    height, width = image.shape[:2] if result.frame.pixel_aspect == 1 else result.frame.display_hw
     if longest_side and max(height, width) > longest_side:
         scale = longest_side / max(height, width)
         image = _resized(image, max(1, round(height * scale)), max(1, round(width * scale)))
     else:
-        image = image.copy()
+        image = _resized(image, height, width).copy()
     _draw(Canvas([image]), result, (0, 0, image.shape[1], image.shape[0]))
     return image
 
@@ -63,8 +63,9 @@ def annotated_frame(result: Drawable, hw: tuple[int, int]) -> VideoFrame:
     frame = av.VideoFrame(hw[1], hw[0], "yuv420p")
     frame.colorspace = Colorspace.ITU709 if matrix.bt709 else Colorspace.ITU601
     frame.color_range = ColorRange.JPEG if matrix.full_range else ColorRange.MPEG
-    scale = min(hw[0] / result.frame.height, hw[1] / result.frame.width)
-    height, width = (max(2, 2 * round(side * scale / 2)) for side in (result.frame.height, result.frame.width))
+    shown_hw = result.frame.display_hw
+    scale = min(hw[0] / shown_hw[0], hw[1] / shown_hw[1])
+    height, width = (max(2, 2 * round(side * scale / 2)) for side in shown_hw)
     top, left = (hw[0] - height) // 4 * 2, (hw[1] - width) // 4 * 2
     planes = planes_of(frame)
     pictures = _yuv_planes(result, height, width)

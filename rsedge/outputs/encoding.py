@@ -11,9 +11,10 @@ _TIME_BASE = Fraction(1, 90_000)
 
 
 def video_size(frame: Frame, longest_side: int) -> tuple[int, int]:
-    """The frame's height and width, even, and shrunk to `longest_side`."""
-    scale = min(1, longest_side / max(frame.height, frame.width))
-    return max(2, round(frame.height * scale) // 2 * 2), max(2, round(frame.width * scale) // 2 * 2)
+    """The frame's height and width in square pixels, even, and shrunk to `longest_side`."""
+    height, width = frame.display_hw
+    scale = min(1, longest_side / max(height, width))
+    return max(2, round(height * scale) // 2 * 2), max(2, round(width * scale) // 2 * 2)
 
 
 class H264Stream:

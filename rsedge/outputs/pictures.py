@@ -14,7 +14,7 @@ from rsedge.outputs.drawing import annotated_image
 from rsedge.outputs.result import Result
 from rsedge.outputs.video import VideoOutput
 from rsedge.sources import Source
-from rsedge.sources.files import is_still
+from rsedge.sources.finding import is_still
 from rsedge.sources.names import public_name
 from rsedge.structures.pixels import Image
 from rsedge.util.claims import Claim
@@ -56,7 +56,7 @@ class FolderOutput:
         name = result.frame.source
         if self._current is None or self._current[0] != name:
             self.close()
-            path = self._folder / self._names[name]
+            path = self._path_for(name)
             claim = self._open.enter_context(self._claim.member(path))
             output = ImageOutput(path) if result.frame.still else VideoOutput(path, self._source.fps)
             self._current = name, claim, self._open.enter_context(closing(output))
@@ -65,6 +65,13 @@ class FolderOutput:
 
     def close(self) -> None:
         self._open.close()
+
+    def _path_for(self, name: str) -> Path:
+        if name in self._names:
+            return self._folder / self._names[name]
+        file, _, page = name.rpartition("#")  # a TIFF's later page
+        first = self._folder / self._names[file]
+        return first.with_stem(f"{first.stem}#{page}")
 
 
 def mirrored_names(paths: Sequence[Path]) -> dict[str, Path]:

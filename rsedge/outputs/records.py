@@ -28,7 +28,7 @@ def frame_record(frame: Frame) -> dict[str, Any]:
 
 
 def frame_flags(result: Result) -> dict[str, bool]:
-    return {"truncated": bool(result.detections.truncated)}
+    return {"truncated": bool(result.detections.truncated)} | ({"damaged": True} if result.frame.damaged else {})
 
 
 def to_json(record: dict[str, Any]) -> bytes:

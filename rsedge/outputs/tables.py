@@ -21,7 +21,7 @@ from rsedge.util.files import writing
 logger = logging.getLogger(__name__)
 
 _STDOUT = threading.Lock()
-_FIRST_HEADINGS = "frame,time,source,class,class_id,score,x1,y1,x2,y2,track,lat,lon,truncated,captured_at"
+_FIRST_HEADINGS = "frame,time,source,class,class_id,score,x1,y1,x2,y2,track,lat,lon,truncated,captured_at,damaged"
 # Further columns come last, so that programs which count columns keep working.
 _HEADINGS = tuple(dict.fromkeys([*_FIRST_HEADINGS.split(","), *(h for c in COLUMNS.values() for h in c.headings)]))
 

@@ -119,7 +119,7 @@ class Runtime:
     def detect(
         self, image: Any, pose: "Pose | None" = None, *, pixel_format: PixelFormat = "bgr"
     ) -> Detections | list[Detections]:
-        """Detect in a uint8 image: BGR, BGRA or grey, in host or GPU memory. A list or a 4-D array gives a list.
+        """Detect in an image: BGR, BGRA or grey, in host or GPU memory. A list or a 4-D array gives a list.
 
         With the camera's `pose`, the detections have positions on the ground.
         """

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from rsedge.errors import InputError, RsedgeError
 from rsedge.imaging.arrays import PixelFormat, as_pixels
 from rsedge.imaging.frames import Frame
+from rsedge.imaging.steady_stretch import SteadyStretch
 from rsedge.ops.framing import Framing
 from rsedge.outputs.result import Result
 from rsedge.sources import Source, open_source
@@ -69,6 +70,7 @@ class Stream:
         self.tracker = _tracker_for(track)
         self._locator = Locator(telemetry=telemetry, camera=camera)
         self._turn = threading.Lock()
+        self._stretch = SteadyStretch()
         self._pushed = 0
         self._first_push: float | None = None
 
@@ -139,7 +141,7 @@ class Stream:
         return result if found is result.detections else replace(result, detections=found)
 
     def _frame_of(self, image: Any, pixel_format: PixelFormat, time: float, captured_at: float) -> Frame:
-        pixels = as_pixels(image, pixel_format)
+        pixels = as_pixels(image, pixel_format, self._stretch)
         if self.tracker and isinstance(pixels, DeviceImage):
             raise InputError("Tracking follows the camera's motion on the CPU. Give it frames in host memory")
         height, width = size_of(pixels)

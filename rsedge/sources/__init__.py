@@ -17,7 +17,8 @@ _ADDRESS = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*://")
 
 def open_source(source: str | int | os.PathLike[str], *, bands: Sequence[int] | None = None) -> Source:
     """Open a file, folder, glob, camera number or device, stream address, SDP file or GStreamer pipeline."""
-    from rsedge.sources.files import Files, find_files
+    from rsedge.sources.files import Files
+    from rsedge.sources.finding import find_files
 
     if not isinstance(source, str | int | os.PathLike):
         kind = type(source).__name__
@@ -38,4 +39,5 @@ def open_source(source: str | int | os.PathLike[str], *, bands: Sequence[int] | 
         from rsedge.sources.gstreamer import open_pipeline
 
         return open_pipeline(text)
-    return Files(text, find_files(text), bands)
+    left_out: list[str] = []
+    return Files(text, find_files(text, left_out.append), bands, left_out)

@@ -1,18 +1,26 @@
 """From FFmpeg's containers and frames to upright pictures."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
+from av.packet import Packet
+from av.stream import Disposition
 from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from rsedge.errors import InputError
-from rsedge.sources.source import DecodedFrame
 from rsedge.structures.pixels import Image, Yuv420
+
+logger = logging.getLogger(__name__)
 
 MAX_FRAME_PIXELS = 2**27  # 16K video has a little fewer
 _PLANAR_420 = ("yuv420p", "yuvj420p")
@@ -24,11 +32,31 @@ def open_container(address: Any, **settings: Any) -> InputContainer:
     return av.open(address, "r", **_ANY_TAGS, **settings)
 
 
+def open_file(path: Path) -> InputContainer:
+    """An absolute path is never taken for a protocol, and a playlist in disguise reaches no network."""
+    options = {"protocol_whitelist": "file", "resync_size": str(2**31 - 1)}  # MPEG-TS goes on behind any hole
+    if path.suffix.lower() == ".avi":
+        options["fflags"] = "+sortdts"  # read by the index, or every frame after a hole gets an earlier time
+    return open_container(str(path.absolute()), options=options)
+
+
+def demux(container: InputContainer) -> Iterator[Packet]:
+    """The packets of every stream, without the empty ones that PyAV adds at the end."""
+    with suppress(IndexError):  # raised in place of those, where damage has looked like a new stream
+        yield from (packet for packet in container.demux() if packet.size)
+
+
 def video_stream(container: InputContainer, name: str) -> VideoStream:
-    """The main picture among a container's streams, which may include sound, KLV data and a thumbnail."""
-    stream = container.streams.best("video")
-    if not isinstance(stream, VideoStream) or stream.codec_context is None:
+    """The largest picture among a container's streams, which may include sound, KLV data, a preview and a cover."""
+    videos = [each for each in container.streams.video if each.codec_context is not None]
+    moving = [each for each in videos if each.frames != 1 and not each.disposition & Disposition.attached_pic] or videos
+    if not moving:
         raise InputError(f"{name} holds no video that can be decoded. Convert it to H.264 or H.265")
+    best = container.streams.best("video")
+    stream = max(moving, key=lambda each: (each.codec_context.width * each.codec_context.height, each is best))
+    if len(moving) > 1:
+        others = ", ".join(_described(each) for each in moving if each is not stream)
+        logger.warning("Of the videos in %s, %s is read, and not %s", name, _described(stream), others)
     width, height = stream.codec_context.width, stream.codec_context.height
     if width * height > MAX_FRAME_PIXELS:
         raise InputError(
@@ -38,27 +66,43 @@ def video_stream(container: InputContainer, name: str) -> VideoStream:
     return stream
 
 
-def to_decoded_frame(frame: VideoFrame, reformatter: VideoReformatter) -> DecodedFrame:
-    """The frame turned upright. The usual one, 8-bit 4:2:0 with no rotation, is not copied."""
-    return DecodedFrame(frame.time, upright(_pixels_of(frame, reformatter), frame.rotation))
-
-
-def upright(pixels: Image | Yuv420, degrees_anticlockwise: int) -> Image | Yuv420:
+def upright(pixels: Image | Yuv420, degrees_anticlockwise: float, *, mirrored: bool = False) -> Image | Yuv420:
+    """A mirrored picture is turned over from top to bottom first."""
     turns = round(degrees_anticlockwise / 90) % 4
-    if not turns:
+    if not (turns or mirrored):
         return pixels
-    import cv2
 
     def turn(plane: NDArray[np.uint8]) -> NDArray[np.uint8]:
         codes = cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE
-        return np.asarray(cv2.rotate(plane, codes[turns - 1]))
+        flipped = cv2.flip(plane, 0) if mirrored else plane
+        return np.asarray(cv2.rotate(flipped, codes[turns - 1]) if turns else flipped)
 
     if isinstance(pixels, Yuv420):
         return Yuv420(turn(pixels.y), turn(pixels.u), turn(pixels.v), pixels.bt709, pixels.full_range)
     return turn(pixels)
 
 
-def _pixels_of(frame: VideoFrame, reformatter: VideoReformatter) -> Image | Yuv420:
+def is_mirrored(frame: VideoFrame) -> bool:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    return matrix is not None and np.linalg.det(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]) < 0
+
+
+def deep_planes(frame: VideoFrame, reformatter: VideoReformatter) -> NDArray[np.uint16] | None:
+    """A sensor's counts, as (1, h, w) grey or (3, h, w) blue, green and red. None for a finished picture."""
+    form = frame.format
+    bits, is_grey = form.components[0].bits, form.name.startswith(("gray", "ya"))
+    if bits <= (8 if is_grey else 12) or form.is_bayer:
+        return None
+    if is_grey:
+        return np.asarray(reformatter.reformat(frame, format="gray16le").to_ndarray(), np.uint16)[None]
+    if form.name.startswith("yuv") and form.name.endswith("16le"):
+        luma, *chroma = planes_of(frame, np.uint16)[:3]
+        if all(plane.min() == plane.max() for plane in chroma):  # grey, from an encoder that has no such format
+            return luma[None]
+    return np.asarray(reformatter.reformat(frame, format="rgb48le").to_ndarray(), np.uint16).transpose(2, 0, 1)[::-1]
+
+
+def pixels_of(frame: VideoFrame, reformatter: VideoReformatter) -> Image | Yuv420:
     form = frame.format
     has_halved_chroma = form.chroma_width(4) == 2
     if not has_halved_chroma or frame.width % 2 or frame.height % 2:
@@ -69,13 +113,18 @@ def _pixels_of(frame: VideoFrame, reformatter: VideoReformatter) -> Image | Yuv4
     return Yuv420(y, u, v, bt709=frame.colorspace == Colorspace.ITU709, full_range=_is_full_range(frame))
 
 
-def planes_of(frame: VideoFrame) -> list[NDArray[np.uint8]]:
-    """Views of a planar 8-bit frame's memory, which they keep alive."""
+def planes_of(frame: VideoFrame, dtype: type[np.unsignedinteger[Any]] = np.uint8) -> list[NDArray[Any]]:
+    """Views of a planar frame's memory, which they keep alive."""
+    step = np.dtype(dtype).itemsize
     return [
-        np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), strides=(plane.line_size, 1))
+        np.ndarray((plane.height, plane.width), dtype, memoryview(plane), strides=(plane.line_size, step))
         for plane in frame.planes
     ]
 
 
 def _is_full_range(frame: VideoFrame) -> bool:
     return frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
+
+
+def _described(stream: VideoStream) -> str:
+    return f"stream {stream.index} ({stream.codec_context.width}x{stream.codec_context.height})"

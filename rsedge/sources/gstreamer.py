@@ -145,7 +145,9 @@ class GstPipeline:
             for packet in raw.demux(stream):
                 if packet.size and not packet.is_corrupt:
                     time = None if packet.pts is None else packet.pts * float(packet.time_base)
-                    yield DecodedFrame(time, _planes(packet, stream.codec_context))
+                    yield DecodedFrame(
+                        time, _planes(packet, stream.codec_context), float(stream.sample_aspect_ratio or 1)
+                    )
 
     def _listen(self) -> None:
         assert self._process.stdout is not None
@@ -167,10 +169,10 @@ class _EveryFrame(Source):
 
     def __iter__(self) -> Iterator[Frame]:
         try:
-            for index, (time, pixels) in enumerate(self._pictures):
+            for index, picture in enumerate(self._pictures):
                 if self.closed:
                     return
-                yield video_frame(index, time or 0.0, self.name, pixels)
+                yield video_frame(index, picture.time or 0.0, self.name, picture)
         except RsedgeError as error:
             if not self.closed:
                 self._report_problem(str(error))

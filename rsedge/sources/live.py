@@ -14,7 +14,6 @@ from rsedge.imaging.frames import Frame
 from rsedge.sources.clock import StreamClock
 from rsedge.sources.names import redact
 from rsedge.sources.source import DecodedFrame, Link, Source, video_frame
-from rsedge.structures.pixels import Image, Yuv420
 from rsedge.util.newest import Newest
 
 logger = logging.getLogger(__name__)
@@ -32,7 +31,7 @@ Connection: TypeAlias = Generator[DecodedFrame | None, None, None]
 class _Capture(NamedTuple):
     number: int
     monotonic: float
-    pixels: Image | Yuv420
+    picture: DecodedFrame
 
 
 class LiveSource(Source):
@@ -71,7 +70,7 @@ class LiveSource(Source):
             self.dropped += index - expected
             expected = index + 1
             captured_at = time.time() - (time.monotonic() - capture.monotonic)
-            yield video_frame(index, capture.monotonic - origin[1], self.name, capture.pixels, captured_at)
+            yield video_frame(index, capture.monotonic - origin[1], self.name, capture.picture, captured_at)
         if self._failure and not self.closed:
             raise self._failure
 
@@ -92,7 +91,7 @@ class LiveSource(Source):
             self._newest.close()
 
     def _read_through_outages(self) -> None:
-        pause_s, said_waiting = _FIRST_PAUSE_S, False
+        pause_s, said = _FIRST_PAUSE_S, set()
         while not self.closed:
             try:
                 return self._read_connection()
@@ -110,9 +109,9 @@ class LiveSource(Source):
                     raise InputError(reason)
                 if time.monotonic() > self._give_up_at:
                     raise InputError(f"Cannot open {self.name}: {reason}. Check the address, and that the camera is on")
-                if not said_waiting:
+                if reason not in said:
                     logger.info("Waiting for %s (%s)", self.name, reason)
-                    said_waiting = True
+                    said.add(reason)
             self._newest.wait_closed(pause_s)
             pause_s = min(2 * pause_s, _MAX_PAUSE_S)
 
@@ -130,7 +129,7 @@ class LiveSource(Source):
                     logger.info("%s is back after %.1f s", self.name, now - self._last_arrival)
                 self._last_arrival, self._link = now, "up"
                 captured = max(captured, now - clock.lag(picture.time, now))
-                self._newest.put(_Capture(self._count, captured, picture.pixels))
+                self._newest.put(_Capture(self._count, captured, picture))
 
 
 def _reason_for(error: Exception) -> str:

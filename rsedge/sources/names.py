@@ -9,14 +9,26 @@ from rsedge.errors import InputError
 # Greedy, because people leave "@", "/" and spaces in their passwords unescaped. In a pipeline, " ! " ends an address.
 _USER_INFO = re.compile(r"(?P<scheme>\b[a-z][a-z0-9+.-]*:/*(?!/))(?:(?! ! ).)+@", re.IGNORECASE)
 _SECRET_SETTING = re.compile(
-    r"""(?P<name>(?:pass(?:word|wd|phrase)?|pwd?|token|secret|key|auth)\s*=\s*)(?:"[^"]*"|'[^']*'|[^&\s]+)""",
+    r"(?P<name>(?:pass?(?:word|wd|phrase)?|pwd?|psw|token|secret|key|auth(?:orization)?|jwt|sig(?:nature)?|credentials?"
+    r"""|session(?:id)?|streamid|headers|cookies)\s*=\s*)(?:"[^"]*"|'[^']*'|[^&\s]+)""",
     re.IGNORECASE,
 )
+# An address runs to the end of the text if it starts that, and otherwise to its closing quote or a space.
+_ADDRESS = re.compile(r"""^\s*[a-z][\w+.-]*://.*|(?<=")[a-z][\w+.-]*://[^"]*|\b[a-z][\w+.-]*://[^\s"']*""", re.I | re.S)
+_QUERY_VALUE = re.compile(r"(?P<name>[?&#](?:[\w.\[\]%-]{1,40}=(?!=|$))?)[^&]+")
+_STREAM_KEY = re.compile(r"^(?P<name>\s*rtmp\w*://[^/]*/(?:[^/?]*/(?=[^?]))?)[^?]+", re.IGNORECASE)
+_KEY_IN_PATH = re.compile(r"(?<=[^/]/)[^/?&=]*?(?=[a-z]*\d)(?=\d*[a-z])(?:[a-z\d]{16}|[a-f\d-]{36})[^/?&]*", re.I)
 
 
 def redact(text: str) -> str:
-    """`text` without the credentials of addresses, queries and GStreamer properties."""
-    return _SECRET_SETTING.sub(r"\g<name>***", _USER_INFO.sub(r"\g<scheme>***@", text))
+    """`text` without logins, the values of queries, stream keys, and secrets among GStreamer's properties."""
+    text = _ADDRESS.sub(_without_keys, _USER_INFO.sub(r"\g<scheme>***@", text))
+    return _SECRET_SETTING.sub(r"\g<name>***", text)
+
+
+def _without_keys(address: re.Match[str]) -> str:
+    masked = _STREAM_KEY.sub(r"\g<name>***", _QUERY_VALUE.sub(r"\g<name>***", address[0]))
+    return _KEY_IN_PATH.sub("***", masked)
 
 
 def public_name(name: str | os.PathLike[str]) -> str:

@@ -1,17 +1,22 @@
 """Decoding one connection to a camera or a stream, without falling behind it."""
 
+import logging
+import math
 import time
 from typing import Any
 
-import av
 from av.packet import Packet
-from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
 
 from rsedge.errors import InputError
 from rsedge.sources.clock import StreamClock
-from rsedge.sources.decoding import open_container, to_decoded_frame, video_stream
+from rsedge.sources.decoder import Decoder
+from rsedge.sources.decoding import demux, open_container, video_stream
 from rsedge.sources.live import OPEN_TIMEOUT_S, STALL_S, Connection
 
+logger = logging.getLogger(__name__)
+
+_EXPLAIN_AFTER_S = 3.0
 _PROBE_BRIEFLY = {"analyzeduration": "200000", "fpsprobesize": "0"}
 # Decoding in several threads holds a frame back for each, which only large frames are worth.
 _ONE_THREAD_PIXELS, _THREADS = 1920 * 1088, 4
@@ -29,26 +34,28 @@ def receive(address: Any, name: str, options: dict[str, str], form: str | None =
         stream = video_stream(container, name)
         if stream.codec_context.width * stream.codec_context.height > _ONE_THREAD_PIXELS:
             stream.codec_context.thread_type, stream.codec_context.thread_count = "FRAME", _THREADS
-        backlog, reformatter = Backlog(), VideoReformatter()
+        backlog, decoder = Backlog(), Decoder(stream, live=True)
         last_video = time.monotonic()
-        for packet in container.demux():
+        explain_at = last_video + _EXPLAIN_AFTER_S
+        for packet in demux(container):
             now = time.monotonic()
             # A read that times out still gives the packet that it held, and data can go on without the picture.
             if now - last_video > STALL_S:
                 raise TimeoutError
-            if packet.stream_index != stream.index or not packet.size:
+            if packet.stream_index != stream.index:
                 continue
             last_video = now
             if backlog.should_skip(_seconds(packet), packet.is_keyframe, now):
+                decoder.note_loss()
                 yield None
-                continue
-            try:
-                frames = stream.decode(packet)
-            except av.InvalidDataError:  # a packet was lost, or the stream was joined between key frames
+            elif (frames := decoder.decode(packet)) is None:
                 yield None
-                continue
-            for frame in frames:
-                yield to_decoded_frame(frame, reformatter)
+            elif frames:
+                explain_at = math.inf
+                yield from map(decoder.picture, frames)
+            if now > explain_at:
+                explain_at = math.inf
+                logger.warning("%s sends video, but %s. Still listening", name, _why_undecoded(stream))
     raise ConnectionError("the stream ended")
 
 
@@ -77,3 +84,12 @@ class Backlog:
 
 def _seconds(packet: Packet) -> float | None:
     return None if packet.dts is None else packet.dts * float(packet.time_base)
+
+
+def _why_undecoded(stream: VideoStream) -> str:
+    if stream.codec_context.width:
+        return "no key frame has come yet. Have the sender make one every second or two"
+    return (
+        f"not the parameter sets (SPS and PPS) that {stream.codec_context.name} needs. Have the sender repeat them, as "
+        "rtph264pay config-interval=1 does, or give its .sdp file as the source, as you must for another codec"
+    )

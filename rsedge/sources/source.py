@@ -21,6 +21,8 @@ class DecodedFrame(NamedTuple):
 
     time: float | None  # seconds on the stream's own clock
     pixels: Image | Yuv420
+    pixel_aspect: float = 1.0
+    damaged: bool = False
 
 
 class Source(ABC):
@@ -71,8 +73,16 @@ class Source(ABC):
         logger.warning("%s", problem)
 
 
-def video_frame(
-    index: int, time: float, source: str, pixels: Image | Yuv420, captured_at: float | None = None
-) -> Frame:
-    height, width = size_of(pixels)
-    return Frame(index, time, source, width, height, pixels, captured_at=captured_at)
+def video_frame(index: int, time: float, source: str, picture: DecodedFrame, captured_at: float | None = None) -> Frame:
+    height, width = size_of(picture.pixels)
+    return Frame(
+        index,
+        time,
+        source,
+        width,
+        height,
+        picture.pixels,
+        captured_at=captured_at,
+        pixel_aspect=picture.pixel_aspect,
+        damaged=picture.damaged,
+    )

@@ -1,24 +1,25 @@
 """A video file: every frame, with its own timestamp, and a word about anything that is missing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 import av
 from av.container import InputContainer
 from av.packet import Packet
-from av.video.frame import VideoFrame
-from av.video.reformatter import VideoReformatter
 
 from rsedge.errors import InputError
 from rsedge.sources import cut_mp4, jetson
-from rsedge.sources.decoding import open_container, to_decoded_frame, upright, video_stream
+from rsedge.sources.decoder import Decoder
+from rsedge.sources.decoding import demux, open_container, open_file, upright, video_stream
 from rsedge.sources.names import public_name
 from rsedge.sources.source import DecodedFrame
+from rsedge.sources.transport_stream import Flaws, flaws_of
 
 _DEFAULT_FPS = 30.0
 _DURATION_SLACK_S = 0.25  # headers round their duration, and some count a last frame's twice
-_TRANSPORT_PACKET_BYTES = (188, 192, 204)
+_MAX_FAILED_READS = 100
+_SKIPPING_FORMATS, _MAX_GAP_BYTES = ("matroska,webm", "flv"), 1 << 14  # they pass over a hole without an error
 _RAW_FORMATS = ("h264", "hevc")
 _WITHOUT_SHOWING_TIMES = ("avi", "asf")  # they stamp frames in the order of decoding
 # FFmpeg opens these too, and gives text as a picture, a raw photo's thumbnail, or one tile of a HEIF photo.
@@ -27,44 +28,76 @@ _MISREAD_BRANDS = ("heic", "heix", "mif1", "avif")
 
 
 class VideoFile:
-    def __init__(self, path: Path, report_problem: Callable[[str], None]) -> None:
+    def __init__(self, path: Path) -> None:
         self.name = public_name(path)
         self._path = path
-        self._report_problem = report_problem
         self._lost_index = False
         self._container = self._open()
         self._stream = video_stream(self._container, self.name)
         self._format = self._container.format.name
         self._stream.codec_context.thread_type = "AUTO"
+        self._decoder = Decoder(self._stream, times_in_decoding_order=self._format in _WITHOUT_SHOWING_TIMES)
         # FFmpeg gives every raw stream an average of 25, whatever the stream says.
         stated_rate = self._stream.codec_context.framerate if self._format in _RAW_FORMATS else None
         self.fps = float(stated_rate or self._stream.average_rate or self._stream.guessed_rate or _DEFAULT_FPS)
         self._declared_s = (self._container.duration or 0) / av.time_base
         self.length = self._stream.frames or round(self._declared_s * self.fps) or None
-        self._reached_s = 0.0
-        self._damaged = 0
-        self._ends_mid_packet = False
+        self._count = self._patched = 0
+        self._shown_s = self._reached_s = 0.0
+        self._ends_mid_packet = self._is_read_through = False
 
     def pictures(self) -> Iterator[tuple[float, DecodedFrame]]:
-        """Each picture with its time from the first one. Closes the file at the end."""
-        count, time, origin = 0, -1 / self.fps, None
-        with self._container, closing(self._decoded()) as decoded:  # type: ignore[type-var]
+        """Each picture with its time from the start of the video, whether or not the first ones can be decoded."""
+        time, origin = -1 / self.fps, None
+        with closing(self._decoded()) as decoded:  # type: ignore[type-var]
             for picture in decoded:
-                # Raw streams have no timestamps, and those of joined recordings start again.
-                if picture.time is None:
+                if picture.time is None:  # a raw stream has no timestamps
                     time += 1 / self.fps
                 else:
-                    if origin is None or picture.time - origin < time:
+                    if origin is None:
+                        origin = self._origin(picture.time)
+                    elif picture.time - origin < time and not picture.damaged:  # joined recordings start again
                         origin = picture.time - (time + 1 / self.fps)
-                    time = picture.time - origin
-                count += 1
+                    time = max(time, picture.time - origin)
+                self._count, self._patched = self._count + 1, self._patched + picture.damaged
+                self._shown_s = time + 1 / self.fps
                 yield time, picture
-            self._report_losses(count, time + 1 / self.fps)
+        if not self._count:
+            raise InputError(f"{self.name} has no frame that can be decoded. Check that it plays, and copy it again")
+        self._is_read_through = True
+
+    def problem(self) -> str | None:
+        """What was wrong with the part that has been read."""
+        count, seconds = self._count, self._shown_s
+        has_holes, is_cut_short = self._flaws() if self._is_read_through else (False, False)
+        declared = f" of {self._declared_s:.1f} s" if self._declared_s > seconds + _DURATION_SLACK_S else ""
+        if self._lost_index and self._is_read_through:
+            return (
+                f"{self.name} is cut short: it ends after {count:,} frames, and has lost its index, "
+                f"so their times are counted at {self.fps:.4g} a second"
+            )
+        if is_cut_short:
+            return f"{self.name} is cut short: it ends after {count:,} frames, {seconds:.1f} s{declared}"
+        if count and (has_holes or self._patched or self._decoder.losses):
+            missing = max(0, round(seconds * self.fps) - count)
+            return f"{self.name} is damaged: about {missing:,} frames are missing, and {self._patched:,} are patched"
+        return None
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _origin(self, first_time: float) -> float:
+        start, time_base = self._stream.start_time, self._stream.time_base
+        if start is None or not time_base:
+            return first_time
+        # Where frames are stamped as they are decoded, the first is late by as many as the decoder holds back.
+        held_back = self._stream.codec_context.reorder_depth if self._format in _WITHOUT_SHOWING_TIMES else 0
+        origin = float(start * time_base) + held_back / self.fps
+        return origin if 0.5 / self.fps < first_time - origin < self._declared_s else first_time
 
     def _open(self) -> InputContainer:
         try:
-            # An absolute path is never taken for a protocol, and a playlist in disguise reaches no network.
-            container = open_container(str(self._path.absolute()), options={"protocol_whitelist": "file"})
+            container = open_file(self._path)
         except (PermissionError, FileNotFoundError) as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror}") from None
         except (av.FFmpegError, OSError):
@@ -94,67 +127,55 @@ class VideoFile:
         )
 
     def _decoded(self) -> Iterator[DecodedFrame]:
-        reformatter = VideoReformatter()
-        frames = (frame for packet in self._packets() for frame in self._decode(packet))
+        decoder, packets = self._decoder, self._packets()
+        frames = (frame for packet in packets for frame in decoder.decode(packet) or ())
         if (first := next(frames, None)) is None:
             return
         if jetson.can_decode(self._stream.codec_context.name) and (hardware := jetson.decode_file(self._path)):
-            yield from (DecodedFrame(time, upright(pixels, first.rotation)) for time, pixels in hardware)
-            for _ in self._packets():  # read without decoding, to learn whether the file is whole
-                pass
+            aspect = decoder.pixel_aspect(first.rotation)
+            yield from (DecodedFrame(each.time, upright(each.pixels, first.rotation), aspect) for each in hardware)
+            for packet in filter(None, packets):  # read without decoding, to learn whether the file is whole
+                decoder.inspect(packet)
             return
-        yield to_decoded_frame(first, reformatter)
-        for frame in frames:
-            yield to_decoded_frame(frame, reformatter)
+        yield decoder.picture(first)
+        yield from map(decoder.picture, frames)
 
     def _packets(self) -> Iterator[Packet | None]:
         """The video's packets, then None to drain the decoder. Notes how far into the file they reach."""
-        try:
-            for packet in self._container.demux():
-                if not packet.size:
-                    continue
-                self._ends_mid_packet = packet.is_corrupt
-                if packet.pts is not None:
-                    end = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
-                    self._reached_s = max(self._reached_s, end)
-                if packet.stream_index == self._stream.index:
-                    yield packet
-        except av.FFmpegError:
-            self._ends_mid_packet = True
+        next_byte = None
+        for packet in self._demuxed():
+            self._ends_mid_packet = packet.is_corrupt
+            if packet.pts is not None:
+                end = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
+                self._reached_s = max(self._reached_s, end)
+            if self._format in _SKIPPING_FORMATS and packet.pos is not None:
+                if next_byte is not None and packet.pos - next_byte > _MAX_GAP_BYTES:
+                    self._decoder.note_loss()
+                next_byte = packet.pos + packet.size
+            if packet.stream_index == self._stream.index:
+                yield packet
         yield None
 
-    def _decode(self, packet: Packet | None) -> list[VideoFrame]:
-        try:
-            frames = self._stream.decode(packet)
-        except av.FFmpegError:
-            self._damaged += 1
-            return []
-        for frame in frames:
-            if self._format in _WITHOUT_SHOWING_TIMES:
-                frame.pts = frame.dts
-            frame.time_base = self._stream.time_base  # drained frames have no packet to take it from
-            self._damaged += frame.is_corrupt
-        return frames
+    def _demuxed(self) -> Iterator[Packet]:
+        """FFmpeg gives up at a long hole, and goes on behind it when it is asked again."""
+        failures = 0
+        while failures < _MAX_FAILED_READS:
+            try:
+                for packet in demux(self._container):
+                    if failures:
+                        self._decoder.note_loss()
+                    failures = 0
+                    yield packet
+                break
+            except av.FFmpegError:
+                failures += 1
+        self._ends_mid_packet |= failures > 0
 
-    def _report_losses(self, count: int, seconds: float) -> None:
-        if not count:
-            raise InputError(f"{self.name} has no frame that can be decoded. Check that it plays, and copy it again")
-        if self._lost_index:
-            self._report_problem(
-                f"{self.name} is cut short: it ends after {count:,} frames, and has lost its index, "
-                f"so their times are counted at {self.fps:.4g} a second"
-            )
-        elif self._is_cut_short():
-            declared = f" of {self._declared_s:.1f} s" if self._declared_s > seconds + _DURATION_SLACK_S else ""
-            self._report_problem(f"{self.name} is cut short: it ends after {count:,} frames, {seconds:.1f} s{declared}")
-        elif self._damaged:
-            self._report_problem(f"{self.name} is damaged: {self._damaged:,} frames are missing or patched")
-
-    def _is_cut_short(self) -> bool:
-        if self._format == "mpegts":  # it declares no duration, but its packets have a fixed size
-            return all(self._path.stat().st_size % size for size in _TRANSPORT_PACKET_BYTES)
+    def _flaws(self) -> Flaws:
+        if self._format == "mpegts" and self._path.is_file():
+            return flaws_of(self._path)
         slack = max(_DURATION_SLACK_S, 1.5 / self.fps)
-        return self._ends_mid_packet or 0 < self._reached_s < self._declared_s - slack
+        return Flaws(False, self._ends_mid_packet or 0 < self._reached_s < self._declared_s - slack)
 
 
 def _is_misread(container: InputContainer) -> bool:

@@ -90,7 +90,7 @@ def test_results_stay_valid_and_the_picture_untouched(spots):
         ("photo.jpg", "Runtime.stream"),
         (PIL.Image.new("RGB", (8, 8)), "PIL.Image.Image"),
         (PICTURE.astype(np.float32), "float32"),
-        (PICTURE.astype(np.uint16), "uint16"),
+        (PICTURE.astype(np.int16), "int16"),
         (PICTURE.transpose(2, 0, 1), r"\(3, 144, 256\).*channels last"),
         (PICTURE[:0], "empty"),
         (PICTURE.ravel(), r"\(110592,\)"),

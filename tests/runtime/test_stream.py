@@ -1,10 +1,12 @@
 """`Runtime.stream`: order, overlap, freshness and ending."""
 
+import gc
 import itertools
 import os
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -14,11 +16,12 @@ import pytest
 from rsedge import RsedgeError, Runtime
 from rsedge.errors import InputError
 from rsedge.imaging.frames import Frame
-from rsedge.sources import Source
+from rsedge.sources import Source, open_source
 from rsedge.util.prefetch import prefetch_map
 from tests.backends.spots import spot_model, spotted
 from tests.runtime.results import assert_identical
 from tests.sources.clips import stamp_of, write_numbered
+from tests.sources.servers import wait_until
 
 PATIENCE_S = 30
 
@@ -195,3 +198,17 @@ def test_closing_ends_a_file_quietly_and_refuses_the_next(tmp_path):
 def test_an_array_is_refused_as_a_source_with_the_cure():
     with Runtime() as runtime, pytest.raises(InputError, match="For arrays, use detect"):
         next(runtime.stream(np.zeros((8, 8, 3), np.uint8)))
+
+
+@pytest.mark.parametrize("max_frames", [None, 2, 0])
+def test_a_finished_stream_is_freed_without_the_cycle_collector(spots, tmp_path, max_frames):
+    source = open_source(write_numbered(tmp_path / "clip.mp4", 20))
+    alive = [weakref.ref(each) for each in (source, *source._unread)]
+    gc.disable()
+    try:
+        alive += [weakref.ref(result.frame) for result in spots.stream(source, track=True, max_frames=max_frames)]
+        del source
+
+        wait_until(lambda: not any(each() for each in alive))
+    finally:
+        gc.enable()

@@ -2,7 +2,9 @@ import os
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
+from PIL import Image
 
 from rsedge.errors import InputError
 from rsedge.sources import open_source
@@ -58,7 +60,9 @@ def test_images_of_other_formats_are_not_left_out_silently(card, caplog):
     for name in "img 2.DNG", "img 20.HEIC", "img 21.jp2":
         (card / name).touch()
 
-    assert open_source(card).length == 3
+    source = open_source(card)
+
+    assert source.length == 3 and len(source.problems) == 1
     assert "Left out 2 image(s)" in caplog.text and "img 20.HEIC" in caplog.text
 
 
@@ -100,3 +104,64 @@ def test_a_wrong_source_gets_its_own_message(tmp_path, monkeypatch, source, mess
 
     with pytest.raises(InputError, match=message):
         open_source(source)
+
+
+@pytest.mark.parametrize("ending", ["", "/*"], ids=["folder", "glob"])
+def test_all_that_is_left_out_is_named(card, caplog, monkeypatch, ending):
+    caplog.set_level("INFO")
+    monkeypatch.chdir(card)
+    (card / "labels").mkdir()
+    (card / "clip.xyz").touch()
+
+    assert open_source(f".{ending}").length == 3
+    assert "Left out 1 subfolder(s) with images or videos: deeper. To read them too, give '**'" in caplog.text
+    assert "such as clip.xyz, notes.txt" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "kind"), [("a.264", "h264"), ("a.M2T", "ts")])
+def test_less_usual_videos_are_read_from_a_folder(card, tmp_path, name, kind):
+    write_numbered(tmp_path / f"a.{kind}", 20).rename(card / name)
+
+    assert [Path(frame.source).name for frame in open_source(card)][:2] == [name] * 2
+
+
+def test_every_page_of_a_tiff_is_read(tmp_path):
+    cv2.imwritemulti(str(tmp_path / "a.tif"), [stamped(5), stamped(6, (80, 200)), stamped(7)])
+    source = open_source(tmp_path / "a.tif")
+
+    pages = [(frame.index, Path(frame.source).name, stamp_of(frame.image)) for frame in source]
+
+    assert pages == [(0, "a.tif", 5), (1, "a.tif#2", 6), (2, "a.tif#3", 7)]
+    assert (source.length, source.problems) == (3, [])
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp"])
+def test_an_animations_later_pictures_are_named(tmp_path, name):
+    first, second = (Image.fromarray(stamped(number)) for number in (1, 2))
+    first.save(tmp_path / name, save_all=True, append_images=[second])
+    source = open_source(tmp_path / name)
+
+    assert len(list(source)) == 1 and f"{name} is animated" in source.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "is_damage"),
+    [
+        (lambda jpeg: jpeg[:5000] + bytes(4096) + jpeg[9096:], True),
+        (lambda jpeg: jpeg[:5000] + jpeg[9096:], True),
+        (lambda jpeg: jpeg[:9000], True),
+        (lambda jpeg: jpeg[:-2] + bytes(500) + jpeg[-2:], False),
+        (lambda jpeg: jpeg + b"a trailer", False),
+    ],
+    ids=["zeroed", "left out", "cut", "padded", "trailer"],
+)
+def test_a_jpeg_with_a_hole_gives_what_it_has_and_is_named(tmp_path, capfd, change, is_damage):
+    picture = np.vstack([stamped(9), np.random.default_rng(0).integers(0, 255, (200, 160, 3), np.uint8)])
+    (tmp_path / "a.jpg").write_bytes(change(cv2.imencode(".jpg", picture)[1].tobytes()))
+    source = open_source(tmp_path / "a.jpg")
+
+    [frame] = source
+
+    assert stamp_of(frame.image) == 9 and frame.damaged == is_damage
+    assert ["a.jpg is damaged" in problem for problem in source.problems] == [True] * is_damage
+    assert "Corrupt" not in capfd.readouterr().err
