@@ -19,6 +19,7 @@ def _parse_renames(ctx: click.Context, param: click.Parameter, texts: tuple[str,
 
 @click.command("eval", short_help="Score a model on labelled images.")
 @options.model_option
+@options.names_option
 @click.option("--data", required=True, type=click.Path(path_type=Path), help="A labelled data set.")
 @click.option("--split", default="val", show_default=True, metavar="train|val|test|all", help="Which images.")
 @click.option(

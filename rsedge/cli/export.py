@@ -10,6 +10,7 @@ from rsedge.cli.options import (
     imgsz_option,
     json_option,
     model_option,
+    names_option,
     overwrite_option,
     tile_option,
 )
@@ -23,6 +24,7 @@ _PATH = click.Path(path_type=Path)
 
 @click.command("export", short_help="Write a model as FP16 or INT8, and build its engine.")
 @model_option
+@names_option
 @click.option("--fp16", is_flag=True, help="Half precision.  [default]")
 @click.option("--int8", is_flag=True, help="Quantise, from the ranges in the model or from --calib or --data.")
 @click.option("--out", type=_PATH, help="The ONNX file to write.  [default: NAME.fp16.onnx or NAME.int8.onnx]")

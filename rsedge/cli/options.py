@@ -35,6 +35,11 @@ model_option = click.option(
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="An ONNX file or a TensorRT engine.  [default: the bundled model]",
 )
+names_option = click.option(
+    "--names",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Class names for a model file that has none: one a line, a data.yaml or a config.json.",
+)
 device_option = click.option(
     "--device",
     default="auto",
@@ -74,18 +79,21 @@ _SUPPRESSION_OPTIONS = (
     click.option(
         "--nms",
         type=click.Choice(["soft", "hard", "none"]),
-        help="Lower the scores of overlapping boxes, drop them, or keep them.  [default: soft, or none for YOLO26]",
+        help="Lower the scores of overlapping boxes, drop them, or keep them.  [default: soft, or the model's]",
     ),
     click.option(
         "--overlap",
         type=click.Choice(["siou", "iou"]),
-        default="siou",
-        show_default=True,
-        help="How overlap is measured.",
+        help="How overlap is measured.  [default: siou, or the model's]",
     ),
     click.option("--sigma", type=float, help="Soft NMS: lower values suppress more.  [default: the model's]"),
     click.option(
-        "--nms-threshold", type=float, default=0.45, show_default=True, help="Hard NMS: the most overlap to allow."
+        "--nms-threshold", type=float, help="Hard NMS: the most overlap to allow.  [default: 0.45, or the model's]"
+    ),
+    click.option(
+        "--class-agnostic/--by-class",
+        default=None,
+        help="Whether boxes of different classes suppress each other too.  [default: by class, or the model's]",
     ),
     click.option(
         "--max-detections", type=int, default=5000, show_default=True, help="A longer list is cut and flagged."
@@ -101,7 +109,16 @@ def suppression_options(command: Command) -> Command:
 
 def runtime_options(command: Command) -> Command:
     """Every argument of `Runtime`, so that the command can pass its `**options` straight on."""
-    shared = (model_option, device_option, conf_option, imgsz_option, tile_option, bands_option, classes_option)
+    shared = (
+        model_option,
+        names_option,
+        device_option,
+        conf_option,
+        imgsz_option,
+        tile_option,
+        bands_option,
+        classes_option,
+    )
     command = suppression_options(command)
     for option in reversed(shared):
         command = option(command)

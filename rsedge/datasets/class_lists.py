@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from rsedge.datasets.dataset import class_key
-from rsedge.datasets.labels import Problems
+from rsedge.datasets.dataset import Problem, class_key
+from rsedge.datasets.documents import read_json
+from rsedge.datasets.labels import MAX_LABEL_FILE_BYTES, LabelError, Problems
 from rsedge.datasets.tree import fold, with_suffix
 from rsedge.datasets.yolo import read_class_list, read_names
+from rsedge.errors import InputError
 
 _LIST_NAMES = ("classes.txt", "_darknet.labels", "data.yaml", "data.yml")
 
@@ -31,3 +33,22 @@ def class_names_among(files: list[Path], problems: Problems) -> list[str] | None
 
 def _read(file: Path) -> list[str] | None:
     return read_names(file) if with_suffix([file], ".yaml", ".yml") else read_class_list(file)
+
+
+def read_class_names(file: Path) -> list[str]:
+    """The names in a list with one on each line, in a data.yaml, or in Hugging Face's config.json."""
+    try:
+        if names := _read_config(file) if with_suffix([file], ".json") else _read(file):
+            return names
+        raise LabelError("it names no classes. Give a text file with one on each line, a data.yaml or a config.json")
+    except LabelError as error:
+        raise InputError(str(Problem(file, error.line, str(error), fatal=True))) from error
+
+
+def _read_config(file: Path) -> list[str] | None:
+    document = read_json(file, MAX_LABEL_FILE_BYTES)
+    names = document.get("id2label", document) if isinstance(document, dict) else document
+    if isinstance(names, dict):
+        names = [names.get(str(class_id)) for class_id in range(len(names))]
+    is_list = isinstance(names, list) and all(isinstance(name, str) and name.strip() for name in names)
+    return [name.strip() for name in names] if is_list else None

@@ -15,6 +15,7 @@ from rsedge.model import Model, load_model
 from rsedge.model.manifest import Engine
 from rsedge.model.precision import fp16_model, int8_model, with_info
 from rsedge.ops.framing import Framing
+from rsedge.runtime.settings import model_for
 from rsedge.util.progress import ProgressFn, no_progress
 from rsedge_calibration import DEFAULT_METHOD
 
@@ -39,7 +40,9 @@ def export_model(
     model: str | Path | None = None, options: ExportOptions | None = None, report: ProgressFn = no_progress
 ) -> Export:
     """Export a model file, or the bundled model. If it fails its check, AccuracyError is raised and no file changes."""
-    return _Exporter(load_model(model), options or ExportOptions(), report).run()
+    options = options or ExportOptions()
+    source = model_for(model, options.names) if model or options.names else load_model()
+    return _Exporter(source, options, report).run()
 
 
 class _Exporter:
@@ -56,6 +59,8 @@ class _Exporter:
         self._engine: Engine | None = None
         if source.info.precision == "int8" and (options.precision != "int8" or options.method):
             raise InputError(f"{source.path} is INT8 already. Add --int8 to build its engine, or give the float model.")
+        if options.batch > (source.info.max_batch or options.batch):
+            raise InputError(f"{source.path} takes one picture at a time. For --batch, export it with a dynamic batch.")
         if self._destination.is_source and self._device.obstacle:
             raise DeviceError(
                 f"{source.path} is {options.precision.upper()} already, so only its engine is left to build, "

@@ -29,6 +29,7 @@ class ExportOptions:
     bands: Bands | None = None
     device: str = "auto"
     batch: int = 1
+    names: Path | None = None
     overwrite: bool = False
 
     def __post_init__(self) -> None:

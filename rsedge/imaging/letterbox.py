@@ -24,6 +24,11 @@ def fill_canvas(canvas: NDArray[np.uint8], picture: Image | Yuv420, view: View) 
     x, y, width, height = view.source
     if (height, width) != size_of(picture):
         picture, view = to_bgr(picture)[y : y + height, x : x + width], replace(view, source=(0, 0, width, height))
+    if view.antialias and view.target[2:] != (width, height):
+        from PIL import Image as Pillow
+
+        picture = np.asarray(Pillow.fromarray(to_bgr(picture)).resize(view.target[2:], Pillow.Resampling.BILINEAR))
+        view = replace(view, source=(0, 0, *view.target[2:]))
     described, _planes = _as_bgr(picture) if isinstance(picture, np.ndarray) else _as_yuv(picture)
     cpu.letterbox(described, view, canvas)
 

@@ -1,7 +1,7 @@
 """A model is one ONNX file that describes itself.
 
 Input `images` is [B, 3, H, W] RGB in 0..1. Outputs are `boxes` [B, N, 4] (xyxy, input pixels) and `scores` [B, N, C].
-All three are FP32, and B is always free.
+All three are FP32, and B is free, up to any `max_batch`.
 """
 
 import json
@@ -50,6 +50,13 @@ class ModelInfo:
     training: dict[str, Any] = field(default_factory=dict)  # anchors, recipe and scores
     format_version: int = FORMAT_VERSION
     bands: tuple[Annotated[int, Meta(ge=1)], ...] | None = None  # those that it was trained on, as --bands gives them
+    # What other tools' models ask for.
+    fit: Literal["letterbox", "corner", "stretch"] = "letterbox"  # how a whole picture goes into the input
+    short_side: Side | None = None  # with "stretch": the picture keeps its shape, and `imgsz` only caps its longer side
+    antialias: bool = False  # a whole picture is scaled with Pillow's bilinear filter, and not with OpenCV's
+    nms_iou: Annotated[float, Meta(ge=0, le=1)] | None = None  # set where the default is hard NMS, at this plain IoU
+    class_agnostic: bool = False  # by default, boxes of different classes suppress each other too
+    max_batch: Annotated[int, Meta(ge=1)] | None = None
 
     @property
     def int8_proven(self) -> bool:

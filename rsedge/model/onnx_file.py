@@ -28,7 +28,7 @@ def read_model_file(path: Path) -> bytes:
 
 
 def parse_onnx(path: Path, content: bytes) -> "onnx.ModelProto":
-    """One plain graph of standard operators, which names no other file."""
+    """A graph whose weights name no other file."""
     import onnx
     from google.protobuf.message import DecodeError
 
@@ -38,7 +38,11 @@ def parse_onnx(path: Path, content: bytes) -> "onnx.ModelProto":
         model = None
     if model is None or not model.graph.node or not model.opset_import:
         raise InputError(f"{path} is not an ONNX file, or is cut short. Copy or export it again.")
-    _refuse_what_is_not_plain(path, model)
+    if any(tensor.external_data or tensor.data_location == tensor.EXTERNAL for tensor in _tensors(model.graph)):
+        raise InputError(
+            f"{path} keeps weights in another file, which rsedge never opens. If you trust it, "
+            "join the two: onnx.save(onnx.load('in.onnx'), 'joined.onnx')"
+        )
     return model
 
 
@@ -75,19 +79,14 @@ def _tensors(graph: "onnx.GraphProto") -> "Iterator[onnx.TensorProto]":
         yield from [found.t, *found.tensors] if found.HasField("t") else found.tensors
 
 
-def _refuse_what_is_not_plain(path: Path, model: "onnx.ModelProto") -> None:
+def refuse_what_is_not_plain(path: Path, model: "onnx.ModelProto") -> None:
     graph = model.graph
     for node in graph.node:
         nested = any(found.HasField("g") or found.graphs or found.HasField("sparse_tensor") for found in node.attribute)
         if nested or node.domain not in ("", "ai.onnx"):
             raise InputError(
                 f"{path} uses the operator {node.op_type!r}, and rsedge runs only standard operators with no "
-                "branches or loops. Export the plain float model, without NMS."
+                "branches or loops. Export the plain float model, and simplify it with onnxslim."
             )
     if model.functions or graph.sparse_initializer:
         raise InputError(f"{path} defines its own functions or sparse weights. Export the plain float model.")
-    if any(tensor.external_data or tensor.data_location == tensor.EXTERNAL for tensor in _tensors(graph)):
-        raise InputError(
-            f"{path} keeps weights in another file, which rsedge never opens. If you trust it, "
-            "join the two: onnx.save(onnx.load('in.onnx'), 'joined.onnx')"
-        )

@@ -5,8 +5,9 @@ from numbers import Integral
 
 from rsedge.errors import InputError
 from rsedge.model import MAX_SIDE, ModelInfo
+from rsedge.ops.fitting import fitted_layout, stretched_input
 from rsedge.ops.tiling import should_tile, tiled_layout
-from rsedge.structures.layout import Layout, fit_input, round_up, whole_layout
+from rsedge.structures.layout import Layout, fit_input, round_up
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ class Framing:
         sides = _checked_sides(info, imgsz) if imgsz is not None else (info.input_hw or (info.imgsz,))
         self._fixed_hw = info.input_hw or ((sides[0], sides[1]) if len(sides) == 2 else None)
         self._long_side = max(sides)
-        self._stride = info.stride
+        self._info = info
         self._tile = tile
         self._said_shrunk = False
         self._latest: dict[tuple[tuple[int, int], bool], Layout] = {}
@@ -43,10 +44,12 @@ class Framing:
                 *source_hw[::-1],
                 max(source_hw) / self._long_side,
             )
-        return whole_layout(source_hw, self._input_for(source_hw))
+        return fitted_layout(self._info, source_hw, self._input_for(source_hw))
 
     def _input_for(self, hw: tuple[int, int]) -> tuple[int, int]:
-        return self._fixed_hw or fit_input(hw, self._long_side, self._stride)
+        if self._info.fit == "stretch":
+            return self._fixed_hw or stretched_input(self._info, hw, self._long_side)
+        return self._fixed_hw or fit_input(hw, self._long_side, self._info.stride)
 
 
 def _checked_sides(info: ModelInfo, imgsz: int | tuple[int, int]) -> tuple[int, ...]:

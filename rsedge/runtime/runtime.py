@@ -16,11 +16,10 @@ from rsedge.backends.runner import Runner
 from rsedge.errors import ClosedError, InputError
 from rsedge.imaging.arrays import PixelFormat, as_pixels, is_batch
 from rsedge.imaging.frames import Frame, Raster
-from rsedge.model import Model, load_model
-from rsedge.model.bundled import default_model
+from rsedge.model import Model
 from rsedge.ops.framing import Framing
 from rsedge.outputs.result import Result
-from rsedge.runtime.settings import bands_for, checked_conf, class_ids_of, suppression_for
+from rsedge.runtime.settings import Names, bands_for, checked_conf, class_ids_of, model_for, suppression_for
 from rsedge.runtime.stream import Stream
 from rsedge.sources import Source
 from rsedge.structures.detections import Detections
@@ -36,7 +35,20 @@ if TYPE_CHECKING:
     from rsedge.tracking import Tracker
 
 # Arguments that cannot change afterwards, where a plain assignment would do nothing and say nothing.
-_FIXED = ("model", "device", "imgsz", "tile", "nms", "overlap", "sigma", "nms_threshold", "max_detections", "runner")
+_FIXED = (
+    "model",
+    "device",
+    "imgsz",
+    "tile",
+    "nms",
+    "overlap",
+    "sigma",
+    "nms_threshold",
+    "max_detections",
+    "class_agnostic",
+    "names",
+    "runner",
+)
 
 
 class Runtime:
@@ -57,19 +69,23 @@ class Runtime:
         bands: Sequence[int] | None = None,
         classes: Iterable[str | int] | None = None,
         nms: Literal["soft", "hard", "none"] | None = None,
-        overlap: Literal["siou", "iou"] = Suppression.overlap,
+        overlap: Literal["siou", "iou"] | None = None,
         sigma: float | None = None,
-        nms_threshold: float = Suppression.threshold,
+        nms_threshold: float | None = None,
         max_detections: int = Suppression.max_detections,
+        class_agnostic: bool | None = None,
+        names: Names | None = None,
         runner: Callable[[Model], Runner] | None = None,
     ) -> None:
-        if not isinstance(model, Model):
-            model = default_model() if model is None else load_model(os.fspath(model))
+        model = model_for(model, names)
         self.info = model.info
         self.class_names = model.info.class_names
         self.bands = bands_for(model.info, bands)
         self.framing = Framing(model.info, imgsz, tile)
-        self.suppression = suppression_for(model.info, conf, nms, overlap, sigma, nms_threshold, max_detections)
+        self.suppression = suppression_for(
+            model.info, conf, nms, overlap, sigma, nms_threshold, max_detections, class_agnostic
+        )
+        self._nms_is_default = nms is None
         self.classes = classes
         self._sources: set[Source] = set()
         self._lock = threading.Lock()
@@ -230,7 +246,7 @@ class Runtime:
             layout = self.framing.layout(hw, still=False)
             backend = self.backends.for_views(len(places) * len(layout.views))
             batch = [pictures[place] for place in places]
-            found.update(zip(places, backend.detect(batch, layout, self.suppression), strict=True))
+            found.update(zip(places, backend.detect(batch, layout, self._suppression_of(layout)), strict=True))
         return [self._wanted(found[place]) for place in range(len(pictures))]
 
     def _layout_of(self, frame: Frame) -> Layout:
@@ -242,10 +258,16 @@ class Runtime:
         if isinstance(frame.pixels, Raster):
             from rsedge.runtime.large_raster import detect_raster
 
-            found = detect_raster(frame.pixels, layout, backend, self.suppression, report=report)
+            found = detect_raster(frame.pixels, layout, backend, self._suppression_of(layout), report=report)
         else:
-            [found] = backend.detect([frame.pixels], layout, self.suppression)
+            [found] = backend.detect([frame.pixels], layout, self._suppression_of(layout))
         return Result(frame, self._wanted(found), self.class_names, tiles=len(layout.views) - 1)
+
+    def _suppression_of(self, layout: Layout) -> Suppression:
+        """A model that needs no NMS still reports an object once in each tile that sees it."""
+        if len(layout.views) > 1 and self._nms_is_default and self.suppression.method == "none":
+            return replace(self.suppression, method="soft")
+        return self.suppression
 
     def _wanted(self, found: Detections) -> Detections:
         wanted = self._wanted_ids

@@ -1,33 +1,55 @@
 """Checking a `Runtime`'s arguments, and filling them in from the model."""
 
 import logging
+import os
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from pathlib import Path
+from typing import Literal, TypeAlias
 
 from rsedge.errors import InputError
-from rsedge.model import ModelInfo
+from rsedge.model import Model, ModelInfo, load_model
+from rsedge.model.bundled import default_model
 from rsedge.structures.suppression import Suppression
 
 logger = logging.getLogger(__name__)
+
+Names: TypeAlias = str | os.PathLike[str] | Sequence[str]  # a file of class names, or the names
 
 
 def suppression_for(
     info: ModelInfo,
     conf: float | None,
     nms: Literal["soft", "hard", "none"] | None,
-    overlap: Literal["siou", "iou"],
+    overlap: Literal["siou", "iou"] | None,
     sigma: float | None,
-    nms_threshold: float,
+    nms_threshold: float | None,
     max_detections: int,
+    class_agnostic: bool | None,
 ) -> Suppression:
+    usual = Suppression(method="none" if info.nms_free and not class_agnostic else "soft")
+    if info.nms_iou is not None and nms in (None, "hard"):
+        usual = Suppression(method="hard", overlap="iou", threshold=info.nms_iou)
     return Suppression(
         min_score=checked_conf(info, conf),
-        method=nms or ("none" if info.nms_free else "soft"),
-        overlap=overlap,
+        method=nms or usual.method,
+        overlap=overlap or usual.overlap,
         sigma=info.sigma if sigma is None else sigma,
-        threshold=nms_threshold,
+        threshold=usual.threshold if nms_threshold is None else nms_threshold,
         max_detections=max_detections,
+        class_agnostic=info.class_agnostic if class_agnostic is None else class_agnostic,
     )
+
+
+def model_for(model: str | os.PathLike[str] | Model | None, names: Names | None) -> Model:
+    if names is not None and (model is None or isinstance(model, Model)):
+        raise InputError("--names gives the classes of a model file. Name that file with --model")
+    if isinstance(model, Model):
+        return model
+    if isinstance(names, str | os.PathLike):
+        from rsedge.datasets.class_lists import read_class_names
+
+        names = read_class_names(Path(names))
+    return default_model() if model is None else load_model(os.fspath(model), names)
 
 
 def checked_conf(info: ModelInfo, conf: float | None) -> float:

@@ -17,6 +17,7 @@ class View:
     # (x1, y1, x2, y2) and whose longer side is at least `min_side`, both in source pixels.
     bounds: tuple[float, float, float, float] = (-math.inf, -math.inf, math.inf, math.inf)
     min_side: float = 0.0
+    antialias: bool = False  # on the CPU, scale with Pillow's filter, as some models were trained
 
 
 @dataclass(frozen=True)

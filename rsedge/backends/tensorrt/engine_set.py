@@ -50,14 +50,14 @@ class EngineSet:
             return engine
 
     def _next_profile(self, input_hw: tuple[int, int], inputs: int) -> Profile:
-        if not self._loaded:
-            return Profile(input_hw, even_batch_size(inputs, _largest_batch(input_hw)))
         info = self._model.info
+        if not self._loaded:
+            return Profile(input_hw, even_batch_size(inputs, info.max_batch or _largest_batch(input_hw)))
         side = round_up(info.imgsz, info.stride)
         while side < max(input_hw):
             side *= 2
         largest_hw = info.input_hw or (min(side, MAX_SIDE), min(side, MAX_SIDE))
-        return Profile(largest_hw, _largest_batch(largest_hw), flexible=True)
+        return Profile(largest_hw, info.max_batch or _largest_batch(largest_hw), flexible=True)
 
     def close(self) -> None:
         for engine in self._loaded:

@@ -124,19 +124,19 @@ def test_a_half_precision_export_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"names": "{0: 'only'}"}, "names 1 classes, in a layout"),
+        ({"names": "{0: 'only'}"}, "model of 2 classes, but there are 1 names"),
         ({"task": "pose"}, "is a 'pose' model"),
         ({"names": ""}, "no class names"),
         ({"names": "[" * 10_000}, "no class names"),
     ],
 )
-def test_an_unknown_layout_is_refused_with_the_shapes_found_and_expected(tmp_path, changes, cause):
+def test_an_unknown_layout_is_refused_with_the_shapes_found(tmp_path, changes, cause):
     path = write(tmp_path / "other.onnx", V8, STATIC, "1, 6, 96", 17, ULTRALYTICS | changes)
 
     with pytest.raises(InputError, match=cause) as caught:
         load_model(path)
 
-    assert "'output0' [1, 6, 96]" in str(caught.value) and "[B, 4+C, N]" in str(caught.value)
+    assert "'output0' [1, 6, 96]" in str(caught.value)
 
 
 def test_class_names_are_read_and_never_run(tmp_path):
