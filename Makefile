@@ -18,12 +18,9 @@ lint: .venv/dev
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 
-# Everything that needs an NVIDIA GPU, nvcc and TensorRT: the tests, then the benchmarks.
-gpu: .venv-gpu/dev
-	.venv-gpu/bin/rsedge info
-	.venv-gpu/bin/pytest -m gpu
-	.venv-gpu/bin/python -m benchmarks.gpu_kernels
-	.venv-gpu/bin/python -m benchmarks.gpu_frame
+# Everything that needs an NVIDIA GPU and nvcc: the check, the tests and the benchmarks. CLIP= names a video.
+gpu:
+	PYTHON=$(PYTHON) .ci/gpu
 
 # The tests compile the CUDA side themselves, so these two installs leave it out.
 .venv/core: $(NATIVE)
@@ -35,9 +32,3 @@ gpu: .venv-gpu/dev
 	$(PYTHON) -m venv .venv
 	RSEDGE_CUDA=OFF .venv/bin/python $(INSTALL) --constraint .ci/constraints.txt --editable '.[train,geo,dev]'
 	touch $@ .venv/core
-
-# It sees the system's packages, because on a Jetson those are TensorRT and OpenCV.
-.venv-gpu/dev: $(NATIVE)
-	$(PYTHON) -m venv --system-site-packages .venv-gpu
-	RSEDGE_CUDA=ON CUDAARCHS=native .venv-gpu/bin/python $(INSTALL) --editable '.[gpu,train,geo,dev]' torchvision
-	touch $@

@@ -191,11 +191,13 @@ def main() -> None:
     nms_row("One great pile", pile(10_000), 0.25)
     nms_row("One great pile", pile(10_000), 0.001)
     nms_row("A long chain", chain(10_000), 0.25)
+    print("\nThe target is 1x or more in every row.")
 
     print("\n| Frame is on | Candidates | rsedge, ms | Letterbox + NMS kernels, ms | torch, ms | Ratio |")
     print("|---" * 6 + "|")
     for candidates in (300, 3000):
         frame_rows(candidates)
+    print("\nThe target is 5x from host memory.")
 
 
 if __name__ == "__main__":

@@ -35,17 +35,23 @@ def export(folder: str, image: str, classes: int, **options: Any) -> dict:
         network.train()(torch.from_numpy(cv2.resize(cv2.imread(image), INPUT_HW[::-1])).permute(2, 0, 1)[None] / 255)
     model.model = network.eval()
     model.save(weights := Path(folder) / "yolo26n.pt")
+    if options.get("format") == "torch":
+        return {"model": str(weights), "version": ultralytics.__version__}
     exported = YOLO(weights).export(nms=False, **{"imgsz": INPUT_HW, **options})
     return {"model": str(exported), "version": ultralytics.__version__}
 
 
-def _settings(boxes: float) -> dict:
-    return {"imgsz": INPUT_HW, "conf": 0.0, "max_det": max(1, round(boxes)), "verbose": False}
+def _settings(boxes: float, **options: Any) -> dict:
+    return {"imgsz": INPUT_HW, "conf": 0.0, "max_det": max(1, round(boxes)), "verbose": False, **options}
 
 
-def video(model: str, clip: str, boxes: float, save: bool = False) -> dict:
+def video(model: str, clip: str, boxes: float, save: bool = False, **options: Any) -> dict:
     detector = YOLO(model, task="detect")
-    settings = {"stream": True, **_settings(boxes), **({"save": True, "project": str(Path.cwd())} if save else {})}
+    settings = {
+        "stream": True,
+        **_settings(boxes, **options),
+        **({"save": True, "project": str(Path.cwd())} if save else {}),
+    }
     for _ in detector.predict(clip, vid_stride=10, **settings):  # its first video takes seconds to start
         pass
     start = time.perf_counter()
@@ -53,11 +59,11 @@ def video(model: str, clip: str, boxes: float, save: bool = False) -> dict:
     return {"ms": ms_since(start, len(counts)), "boxes": statistics.mean(counts)}
 
 
-def detect(model: str, image: str, boxes: float, calls: int) -> dict:
+def detect(model: str, image: str, boxes: float, calls: int, **options: Any) -> dict:
     detector, frame = YOLO(model, task="detect"), cv2.imread(image)
-    [result] = detector.predict(frame, **_settings(boxes))
+    [result] = detector.predict(frame, **_settings(boxes, **options))
     first_at = time.time()
-    ms = median_ms(lambda: detector.predict(frame, **_settings(boxes)), calls)
+    ms = median_ms(lambda: detector.predict(frame, **_settings(boxes, **options)), calls)
     return {"ms": ms, "boxes": len(result.boxes), "first_at": first_at}
 
 

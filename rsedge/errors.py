@@ -16,6 +16,14 @@ class DeviceError(RsedgeError, RuntimeError):
     """The GPU, its driver or TensorRT is missing, or has failed."""
 
 
+class RunnerError(DeviceError):
+    """One runner cannot build, load or correctly run a model. Another may be able to."""
+
+
+class WrongResultsError(RunnerError):
+    """A runner's outputs differ from the CPU's by more than rounding explains."""
+
+
 class ClosedError(RsedgeError):
     """A `Runtime` was used after `close`."""
 

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.backends.devices"]
+
 # The same examples on every run, and no verdict that depends on how busy the machine is.
 settings.register_profile("rsedge", derandomize=True, deadline=None, database=None)
 settings.load_profile("rsedge")

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rsedge.cuda.context import count_gpus, find_gpu, import_pycuda
-from rsedge.engines import why_no_gpu
-from rsedge.engines.library import tensorrt_version
+from rsedge.backends.devices import allowed_gpu_runners
+from rsedge.cuda.context import Gpu, count_gpus, find_gpu, import_pycuda
+from rsedge.cuda.requirements import cuda_kernels, supported_gpu
+from rsedge.engines.library import require_tensorrt, tensorrt_version
 from rsedge.engines.plugin import load_plugin
-from rsedge.engines.requirements import cuda_kernels, supported_gpu
-from rsedge.errors import RsedgeError
+from rsedge.errors import DeviceError, RsedgeError
 from rsedge.model import Model
 from rsedge.model.manifest import Engine
 from rsedge.native import cpu, find_library
@@ -22,38 +22,39 @@ from rsedge.version import __version__
 
 
 @dataclass(frozen=True)
-class Part:
+class Component:
     name: str
     ok: bool
     detail: str  # what was found, or else the cause and the fix
 
 
-def survey() -> list[Part]:
+def survey() -> list[Component]:
     checks: dict[str, Callable[[], object]] = {
         "rsedge": lambda: f"{__version__}, Python {platform.python_version()}, {platform.platform()}",
         "CPU": lambda: f"{platform.machine()}, {os.cpu_count()} cores",
         "OpenVINO": lambda: _version("openvino", "."),
         "OpenCV": _opencv,
         "CPU library": cpu.library_path,
-        "NVIDIA driver": lambda: f"runs CUDA up to {find_gpu().driver_cuda}",
+        "NVIDIA driver": lambda: "runs CUDA up to {}.{}".format(*find_gpu().driver_cuda),
         "GPU": _gpus,
-        "TensorRT": tensorrt_version,
+        "TensorRT": _tensorrt,
+        "ONNX Runtime CUDA": _onnxruntime_cuda,
         "pycuda": lambda: "built for CUDA {}.{}".format(*import_pycuda().get_version()),
-        "CUDA kernels": cuda_kernels,
+        "CUDA kernels": lambda: cuda_kernels(_gpu_if_any()),
         "TensorRT plugin": _plugin,
         "Training": lambda: f"torch {_version('torch', '.[train]')}",
         "GeoTIFF": lambda: f"rasterio {_version('rasterio', '.[geo]')}",
         "Cache": cache_dir,
-        "Default device": lambda: "cpu" if why_no_gpu() else "cuda:0",
+        "Default device": _default_device,
     }
     return [_check(name, check) for name, check in checks.items()]
 
 
-def _check(name: str, check: Callable[[], object]) -> Part:
+def _check(name: str, check: Callable[[], object]) -> Component:
     try:
-        return Part(name, True, str(check()))
+        return Component(name, True, str(check()))
     except RsedgeError as error:
-        return Part(name, False, str(error))
+        return Component(name, False, str(error))
 
 
 def _version(package: str, installs_it: str) -> str:
@@ -70,8 +71,7 @@ def _opencv() -> str:
         import cv2
     except ImportError as error:
         raise RsedgeError(
-            f"OpenCV does not load ({error}). On a Jetson, make the environment with --system-site-packages, "
-            "and keep JetPack's numpy"
+            f"OpenCV does not load ({error}). Run: pip install --force-reinstall opencv-python-headless"
         ) from error
     has_gstreamer = cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER)
     return f"{cv2.__version__}, {'with' if has_gstreamer else 'without'} GStreamer"
@@ -85,7 +85,32 @@ def _gpus() -> str:
     )
 
 
+def _gpu_if_any() -> Gpu | None:
+    try:
+        return find_gpu()
+    except DeviceError:
+        return None
+
+
+def _tensorrt() -> str:
+    if gpu := _gpu_if_any():
+        require_tensorrt(gpu)
+    return tensorrt_version()
+
+
+def _onnxruntime_cuda() -> str:
+    from rsedge.backends.onnxruntime_cuda import require_cuda_provider
+
+    return str(require_cuda_provider(_gpu_if_any()).__version__)
+
+
+def _default_device() -> str:
+    return next((f"cuda:0, with {runner.title}" for runner in allowed_gpu_runners() if not runner.why_not()), "cpu")
+
+
 def _plugin() -> object:
+    if find_library("tensorrt"):
+        _tensorrt()
     load_plugin()
     return find_library("tensorrt")
 
@@ -120,11 +145,11 @@ def _runs_here(engine: Engine) -> str:
     return "yes"
 
 
-def as_json(parts: list[Part], model: Model) -> dict[str, Any]:
+def as_json(parts: list[Component], model: Model) -> dict[str, Any]:
     return {"machine": [asdict(part) for part in parts], "model": describe_model(model)}
 
 
-def as_text(parts: list[Part], model: Model) -> str:
+def as_text(parts: list[Component], model: Model) -> str:
     machine = {part.name: part.detail if part.ok else f"MISSING: {part.detail}" for part in parts}
     described = {
         name.replace("_", " "): ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
@@ -132,6 +157,6 @@ def as_text(parts: list[Part], model: Model) -> str:
     }
     sections = {"Machine": machine, "Model": described}
     return "\n\n".join(
-        "\n".join([title, *(f"  {name:<17}{printable(text)}" for name, text in rows.items())])
+        "\n".join([title, *(f"  {name:<19}{printable(text)}" for name, text in rows.items())])
         for title, rows in sections.items()
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from rsedge.cuda.context import Gpu
 from rsedge.structures.detections import Detections
 from rsedge.structures.layout import Layout
 from rsedge.structures.pixels import Pixels
@@ -20,6 +21,10 @@ class Backend(Protocol):
     @property
     def concurrency(self) -> int:
         """How many simultaneous calls of `detect` keep the device busy."""
+
+    @property
+    def gpu(self) -> Gpu | None:
+        """The GPU whose memory it reads frames from, if it runs on one."""
 
     def detect(self, pictures: Sequence[Pixels], layout: Layout, suppression: Suppression) -> list[Detections]:
         """Detect in pictures of `layout.source_hw`: one result each, with all its views merged and boxes clipped."""

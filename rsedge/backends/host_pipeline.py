@@ -17,6 +17,8 @@ from rsedge.util.stopwatch import Stopwatch
 
 
 class HostPipeline:
+    gpu = None
+
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self.description = runner.description
@@ -59,7 +61,9 @@ class HostPipeline:
     def _filled_requests(self, pictures: Sequence[Pixels], layout: Layout) -> Iterator[Request]:
         for picture in pictures:
             if isinstance(picture, DeviceImage):
-                raise InputError("This frame is in GPU memory, but the Runtime is on the CPU. Use device='cuda'")
+                if picture.download is None:
+                    raise InputError("This frame is in GPU memory, but the Runtime is on the CPU. Use device='cuda'")
+                picture = picture.download()
             pixels = picture if len(layout.views) == 1 else to_bgr(picture)
             for view in layout.views:
                 if self._closed:

@@ -1,4 +1,4 @@
-"""A runner takes letterboxed images in host memory and gives the network's raw predictions."""
+"""A runner takes letterboxed images and gives the network's raw predictions, here in host memory."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Protocol

@@ -9,9 +9,12 @@ from functools import cache
 from typing import Any
 
 from rsedge.errors import DeviceError
+from rsedge.util.fork import ForkGuard
 
 _MULTIPROCESSORS, _INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 18, 75, 76  # CUdevice_attribute
 _POINTER_DEVICE = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+
+DRIVER = ForkGuard("CUDA", DeviceError)
 
 _context_lock = threading.RLock()
 
@@ -24,7 +27,7 @@ class Gpu:
     multiprocessors: int
     memory_bytes: int
     integrated: bool  # it shares the CPU's memory, as on a Jetson
-    driver_cuda: str  # the newest CUDA that the driver runs
+    driver_cuda: tuple[int, int]  # the newest CUDA that the driver runs
 
     def __str__(self) -> str:
         """What an engine is tied to. Every Orin has one name, but its module and power mode decide how many SMs."""
@@ -59,6 +62,8 @@ def _ask(function: str, *arguments: object) -> int:
 
 
 def count_gpus() -> int:
+    _driver()
+    DRIVER.claim()
     _call("cuInit", 0)
     return _ask("cuDeviceGetCount")
 
@@ -76,7 +81,7 @@ def find_gpu(index: int = 0) -> Gpu:
         _ask("cuDeviceGetAttribute", attribute, device)
         for attribute in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR, _MULTIPROCESSORS, _INTEGRATED)
     )
-    cuda = f"{version // 1000}.{version % 1000 // 10}"
+    cuda = version // 1000, version % 1000 // 10
     return Gpu(index, name.value.decode(), (major, minor), multiprocessors, memory.value, bool(integrated), cuda)
 
 
@@ -99,9 +104,15 @@ def import_pycuda() -> Any:
         import pycuda.driver
     except ImportError as error:
         raise DeviceError(
-            f"pycuda does not load ({error}). With nvcc on the PATH, run in rsedge's folder: pip install '.[gpu]'"
+            f"pycuda does not load ({error}). It is compiled as it installs, with CUDA's nvcc and cuRAND. In rsedge's "
+            "folder, run: export PATH=/usr/local/cuda/bin:$PATH; pip install '.[cuda]' (or '.[gpu]', for TensorRT)"
         ) from error
     return pycuda.driver
+
+
+def new_stream() -> Any:
+    """A non-blocking stream: others may use the default stream, even while this one is captured."""
+    return import_pycuda().Stream(1)  # CU_STREAM_NON_BLOCKING
 
 
 @cache
@@ -115,6 +126,7 @@ def _primary_context(index: int) -> Any:
 @contextmanager
 def current_context(gpu: Gpu) -> Iterator[None]:
     """Make `gpu` current in this thread, and leave the thread as it was found."""
+    DRIVER.claim()
     cuda = import_pycuda()
     try:
         with _context_lock:  # pycuda would detach a second wrapper, made in a race, from under the first

@@ -1,6 +1,7 @@
 """Buffers that grow to the largest job so far and are then reused. Use them only while their GPU is current."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,28 @@ def aligned(nbytes: int) -> int:
     return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
 
 
+class Tensor(NamedTuple):
+    """A packed array on the GPU. Every input and output of a network is FP32 or INT32."""
+
+    address: int
+    shape: tuple[int, ...]
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * math.prod(self.shape)
+
+    def upload(self, values: NDArray[np.float32], stream: Any) -> None:
+        """This and `download` wait for the stream. They are for checks, and not for frames."""
+        import_pycuda().memcpy_htod_async(self.address, values, stream)
+        stream.synchronize()
+
+    def download(self, stream: Any, dtype: type = np.float32) -> NDArray[Any]:
+        values: NDArray[Any] = np.empty(self.shape, dtype)
+        import_pycuda().memcpy_dtoh_async(values, self.address, stream)
+        stream.synchronize()
+        return values
+
+
 class DeviceBuffer:
     def __init__(self) -> None:
         self._allocation: Any = None
@@ -25,6 +48,9 @@ class DeviceBuffer:
             self.free()
             self._allocation, self._nbytes = import_pycuda().mem_alloc(nbytes), nbytes
         return int(self._allocation)
+
+    def tensor(self, shape: tuple[int, ...]) -> Tensor:
+        return Tensor(self.reserve(Tensor(0, shape).nbytes), shape)
 
     def free(self) -> None:
         allocation, self._allocation, self._nbytes = self._allocation, None, 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from rsedge.cuda.context import Gpu, gpu_holding, wait_for_stream
 from rsedge.cuda.memory import SharedBuffer, aligned
 from rsedge.errors import InputError
-from rsedge.imaging.letterbox import fill_canvas
+from rsedge.imaging.letterbox import fill_canvas, to_bgr
 from rsedge.native import cuda as kernels
 from rsedge.native.structs import PICTURE, VIEW
 from rsedge.structures.layout import Layout, View
@@ -31,6 +32,8 @@ class StagedBatch(NamedTuple):
 
 def stage(pictures: Sequence[Pixels], layout: Layout, buffer: SharedBuffer) -> StagedBatch:
     """Fill `buffer`, which is then ready to upload."""
+    if layout.views[0].antialias:
+        pictures = [_as_host_bgr(picture) for picture in pictures]
     shrunk = _shrunk_layout(layout) if all(isinstance(picture, np.ndarray) for picture in pictures) else None
     views, cuts = kernels.pack_views(layout), kernels.pack_views(shrunk or layout)
     planes = [plane for picture in pictures for plane in _host_planes(picture)]
@@ -46,7 +49,7 @@ def stage(pictures: Sequence[Pixels], layout: Layout, buffer: SharedBuffer) -> S
     for start, shape, plane in zip(plane_starts, shapes, planes, strict=True):
         place = buffer.host[start : start + math.prod(shape)].reshape(shape)
         if shrunk:
-            fill_canvas(place, plane, View(layout.views[0].source, shrunk.views[0].source))
+            fill_canvas(place, plane, replace(layout.views[0], target=shrunk.views[0].source))
         else:
             np.copyto(place, plane)
     first_cut = buffer.address + cuts_start
@@ -71,9 +74,17 @@ def _shrunk_layout(layout: Layout) -> Layout | None:
     The network gets the same pixels either way. YUV has half the bytes and more to scale, so it is left to the GPU.
     """
     _, _, width, height = target = layout.views[0].target
-    if len(layout.views) > 1 or math.prod(layout.source_hw) < _SHRINK_FROM * width * height:
+    pays = layout.views[0].antialias or math.prod(layout.source_hw) >= _SHRINK_FROM * width * height
+    if len(layout.views) > 1 or not pays:
         return None
     return Layout((height, width), layout.input_hw, (View((0, 0, width, height), target),))
+
+
+def _as_host_bgr(picture: Pixels) -> Pixels:
+    """For a filter that only the CPU has. A caller's own frame in GPU memory stays there."""
+    if isinstance(picture, DeviceImage):
+        return to_bgr(picture.download()) if picture.download else picture
+    return to_bgr(picture)
 
 
 def _host_planes(picture: Pixels) -> tuple[NDArray[np.uint8], ...]:
@@ -91,6 +102,6 @@ def _record(picture: Pixels, hw: tuple[int, int], addresses: Iterator[int]) -> k
         planes, pitches = zip(*((next(addresses), plane.shape[1]) for plane in _host_planes(picture)), strict=True)
         return kernels.ImageDescriptor("i420", hw, planes, pitches, *colour)
     if picture.nv12:
-        chroma = picture.pointer + hw[0] * picture.pitch
+        chroma = picture.chroma or picture.pointer + hw[0] * picture.pitch
         return kernels.ImageDescriptor("nv12", hw, (picture.pointer, chroma), (picture.pitch,) * 2, *colour)
     return kernels.ImageDescriptor("bgr", hw, (picture.pointer,), (picture.pitch,))

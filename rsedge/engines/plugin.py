@@ -1,5 +1,9 @@
 """Ending an engine in the soft-NMS plugin."""
 
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 from rsedge.engines.library import import_tensorrt, is_rtx, take_errors
@@ -17,15 +21,15 @@ OUTPUTS = COUNTS, BOXES, SCORES, CLASSES = "num_detections", "detection_boxes", 
 def why_no_plugin() -> str | None:
     if find_library("tensorrt") is None:
         return (
-            "rsedge was installed without its TensorRT plugin. For the plugin, install TensorRT's headers "
-            "(libnvinfer-headers-dev) and then rsedge again"
+            "rsedge was installed without its TensorRT plugin, whose headers no wheel has. For the plugin, clone "
+            "https://github.com/NVIDIA/TensorRT, and install rsedge again with TensorRT_ROOT set to that folder"
         )
     return "TensorRT-RTX runs no plugins. For the plugin, install tensorrt" if is_rtx() else None
 
 
 def load_plugin() -> None:
-    if obstacle := why_no_plugin():
-        raise DeviceError(obstacle)
+    if reason := why_no_plugin():
+        raise DeviceError(reason)
     registry, path = import_tensorrt().get_plugin_registry(), find_library("tensorrt")
     # `load_library` answers None both to a failure and to a second load, so it is the creator that tells.
     if registry.get_creator(NAME, VERSION, "") is None:
@@ -33,6 +37,22 @@ def load_plugin() -> None:
         registry.load_library(str(path))
     if registry.get_creator(NAME, VERSION, "") is None:
         raise DeviceError(f"TensorRT cannot load the plugin {path} ({take_errors()}). Install rsedge again")
+
+
+@contextmanager
+def bypassed() -> Iterator[None]:
+    """Engines that this thread enqueues inside the block skip their plugin, and give only their raw outputs."""
+    _library().rsedge_plugin_bypass(1)
+    try:
+        yield
+    finally:
+        _library().rsedge_plugin_bypass(0)
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    """The very instance that TensorRT has loaded, since it has the same path."""
+    return ctypes.CDLL(str(find_library("tensorrt")))
 
 
 def append_plugin(graph: "onnx.ModelProto", suppression: Suppression) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from rsedge.backends.reference import translate_ort_errors
 from rsedge.datasets import Dataset
 from rsedge.errors import InputError
 from rsedge.export.calibration_set import choose_calibration_set, spread, spread_without
@@ -19,6 +18,7 @@ from rsedge.export.verdict import DEFAULT_MAX_DROP
 from rsedge.imaging.bands import Bands
 from rsedge.imaging.letterbox import to_tensor
 from rsedge.model import Model, ModelInfo
+from rsedge.model.ort_errors import translate_ort_errors
 from rsedge.model.precision import int8_model, with_info
 from rsedge.ops.framing import Framing
 from rsedge.structures.pixels import Image

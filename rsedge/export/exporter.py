@@ -6,10 +6,11 @@ from typing import Any
 
 from rsedge.errors import DeviceError, InputError
 from rsedge.export.calibrating import calibrate
+from rsedge.export.device import Device
 from rsedge.export.gate import Gate, quantise_until_it_passes
 from rsedge.export.inputs import ExportInputs
 from rsedge.export.options import ExportOptions
-from rsedge.export.targets import Destination, Device
+from rsedge.export.targets import Destination
 from rsedge.export.verdict import AccuracyError, Verdict
 from rsedge.model import Model, load_model
 from rsedge.model.manifest import Engine
@@ -61,12 +62,12 @@ class _Exporter:
             raise InputError(f"{source.path} is INT8 already. Add --int8 to build its engine, or give the float model.")
         if options.batch > (source.info.max_batch or options.batch):
             raise InputError(f"{source.path} takes one picture at a time. For --batch, export it with a dynamic batch.")
-        if self._destination.is_source and self._device.obstacle:
+        if self._destination.is_source and self._device.why_no_engine:
             raise DeviceError(
                 f"{source.path} is {options.precision.upper()} already, so only its engine is left to build, "
-                f"and that cannot be done here. {self._device.obstacle}"
+                f"and that cannot be done here. {self._device.why_no_engine}"
             )
-        self._destination.claim(with_engine=not self._device.obstacle)  # a refusal must come before the long work
+        self._destination.claim(with_engine=not self._device.why_no_engine)  # a refusal must come before the long work
 
     def run(self) -> Export:
         options, destination = self._options, self._destination
@@ -76,7 +77,9 @@ class _Exporter:
         if self._quantising and options.has_images:
             model = with_info(model, replace(model.info, int8_report=verdict.to_json() if verdict else None))
         model = replace(model, path=destination.onnx)
-        engine = self._engine or self._device.build(model, self._report)
+        engine = self._engine or self._device.build(model, self._report, required=destination.is_source)
+        if engine:
+            self._device.keep(model, engine)
         notes = self._notes(model, engine, verdict)
         export = Export(destination.onnx, destination.engine if engine else None, options.precision, verdict, notes)
         return replace(export, written=destination.write(model, engine, export.to_json()))
@@ -114,7 +117,9 @@ class _Exporter:
             verdict = replace(gate.judge(model), calibration=calibration)
             if not verdict.passed:
                 return verdict
-            self._engine = self._device.build(replace(model, path=self._destination.onnx), report)
+            self._engine = self._device.build(
+                replace(model, path=self._destination.onnx), report, required=self._destination.is_source
+            )
             return gate.judge(self._engine or model, self._device.name, verdict)
 
         if self._quantising:
@@ -146,7 +151,7 @@ class _Exporter:
         if verdict and 100 * verdict.runs[0].map <= verdict.max_drop:
             notes.append("--max-drop is more than the model has to lose, so the check could not fail.")
         if not engine:
-            notes += [f"No engine was built. {self._device.obstacle}", self._device.how_to_build(model)]
+            notes += [f"No engine was built. {self._device.why_no_engine}", self._device.how_to_build(model)]
             if self._destination.engine.exists():
                 notes.append(f"{self._destination.engine} is from an earlier export, and has not been replaced.")
         return tuple(notes)

@@ -1,22 +1,17 @@
-"""Where an export goes: its files, and the device that it is built for."""
+"""Where the files of an export go."""
 
 import json
 import os
-import shlex
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rsedge.backends.devices import parse_device
-from rsedge.engines import Profile, build_engine, why_no_gpu
-from rsedge.errors import DeviceError, InputError
+from rsedge.errors import InputError
 from rsedge.export.options import ExportOptions
 from rsedge.model import BUNDLED_MODEL, Model
 from rsedge.model.manifest import Engine, manifest_path, save_engine
 from rsedge.util.claims import Claim
 from rsedge.util.files import write_atomically
-from rsedge.util.progress import ProgressFn
 
 
 @dataclass(frozen=True)
@@ -73,29 +68,3 @@ class Destination:
                 save_engine(replace(engine, path=self.engine))
             write_atomically(self.report, f"{json.dumps(report, indent=2)}\n".encode())
         return self.files(with_engine=engine is not None)
-
-
-class Device:
-    """The GPU for which engines are built, or else the CPU."""
-
-    def __init__(self, options: ExportOptions) -> None:
-        kind, self._index = parse_device(options.device)
-        self.obstacle = "That is because --device is cpu." if kind == "cpu" else why_no_gpu(self._index)
-        if self.obstacle and kind == "cuda":
-            raise DeviceError(self.obstacle)
-        self.name = "cpu" if self.obstacle else f"cuda:{self._index}"
-        self._batch = options.batch
-
-    def build(self, model: Model, report: ProgressFn) -> Engine | None:
-        """An engine that is only in memory so far. That of a model with a free size takes any aspect."""
-        if self.obstacle:
-            return None
-        info = model.info
-        profile = Profile(info.input_hw or (info.imgsz, info.imgsz), self._batch, flexible=info.input_hw is None)
-        with tempfile.TemporaryDirectory(prefix="rsedge-") as scratch:
-            return build_engine(model, Path(scratch, "candidate.engine"), profile, index=self._index, report=report)
-
-    def how_to_build(self, model: Model) -> str:
-        batch = f" --batch {self._batch}" if self._batch > 1 else ""
-        command = f"rsedge export --model {shlex.quote(model.path.name)} --{model.info.precision}{batch}"
-        return f"To build one, copy {model.path.name} to the device and run there: {command}"

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from rsedge.errors import InputError
 from rsedge.imaging.letterbox import to_bgr
-from rsedge.structures.pixels import DeviceImage, Image, Pixels
+from rsedge.structures.pixels import DeviceImage, Image, Pixels, Yuv420
 
 
 class Raster(ABC):
@@ -42,6 +42,14 @@ class Frame:
     @cached_property
     def image(self) -> Image:
         """The upright picture as BGR. That of a very large raster is smaller than `width` by `height`."""
-        if isinstance(self.pixels, DeviceImage):
+        pixels = self.host_pixels
+        return pixels.overview() if isinstance(pixels, Raster) else to_bgr(pixels)
+
+    @cached_property
+    def host_pixels(self) -> Image | Yuv420 | Raster:
+        """`pixels`, downloaded on first use if the frame was decoded on a GPU."""
+        if not isinstance(self.pixels, DeviceImage):
+            return self.pixels
+        if self.pixels.download is None:
             raise InputError("This frame is in GPU memory, so it has no image on the host. Use your own copy of it")
-        return self.pixels.overview() if isinstance(self.pixels, Raster) else to_bgr(self.pixels)
+        return self.pixels.download()

@@ -18,15 +18,18 @@ MAX_BATCH = 256
 
 @dataclass(frozen=True)
 class Profile:
-    """The input that an engine is tuned for."""
+    """The inputs that an engine takes."""
 
     input_hw: tuple[int, int]
     batch: int = 1
     flexible: bool = False  # it also takes every smaller batch and size, at some cost in speed
+    tuned_hw: tuple[int, int] | None = None  # the size at which a flexible engine is fastest, if not `input_hw`
 
     def __post_init__(self) -> None:
         if not (1 <= self.batch <= MAX_BATCH and all(1 <= side <= MAX_SIDE for side in self.input_hw)):
             raise InputError(f"An engine has a batch of 1 to {MAX_BATCH} and sides of 1 to {MAX_SIDE}, not {self}")
+        if self.tuned_hw and not (self.flexible and min(self.tuned_hw) > 0 and self.takes(self.tuned_hw)):
+            raise InputError(f"An engine for {self} cannot be tuned for {self.tuned_hw}")
 
     def takes(self, input_hw: tuple[int, int]) -> bool:
         if self.flexible:
@@ -111,7 +114,7 @@ def _read_manifest(engine_path: Path) -> tuple[ModelInfo, Manifest]:
         fields = json.loads(path.read_text(encoding="utf-8-sig"))
         version = fields["rsedge_engine"]
         manifest = _parse(fields) if version == MANIFEST_VERSION else None
-    except (KeyError, RecursionError, TypeError, ValueError, OverflowError) as error:
+    except (LookupError, RecursionError, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{path} is damaged, or is not rsedge's description of an engine. {fix}") from error
     if manifest is None:
         raise InputError(f"{path} has format {version!r}, and this rsedge reads format {MANIFEST_VERSION}. {fix}")
@@ -121,11 +124,12 @@ def _read_manifest(engine_path: Path) -> tuple[ModelInfo, Manifest]:
 def _parse(fields: dict[str, Any]) -> Manifest:
     profile, plugin = fields["profile"], fields["plugin"]
     height, width = map(int, profile["input_hw"])
+    tuned_hw = None if (tuned := profile.get("tuned_hw")) is None else (int(tuned[0]), int(tuned[1]))
     return Manifest(
         tensorrt=str(fields["tensorrt"]),
         gpu=str(fields["gpu"]),
         source=str(fields["source"]),
-        profile=Profile((height, width), int(profile["batch"]), bool(profile["flexible"])),
+        profile=Profile((height, width), int(profile["batch"]), bool(profile["flexible"]), tuned_hw),
         plugin=None if plugin is None else Suppression(**plugin),
         plan_bytes=int(fields["plan_bytes"]),
         plan_sha256=str(fields["plan_sha256"]),

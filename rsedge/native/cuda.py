@@ -31,6 +31,7 @@ __all__ = [
     "Graph",
     "ImageDescriptor",
     "ResultBlock",
+    "cuda_major",
     "letterbox",
     "nms",
     "pack_pictures",
@@ -70,6 +71,11 @@ def _library() -> ctypes.CDLL:
 def _call(name: str, *arguments: object) -> None:
     if problem := getattr(_library(), f"rsedge_cuda_{name}")(*arguments):
         raise DeviceError(f"The GPU could not {name.replace('_', ' ')}: {problem.decode()}.")
+
+
+def cuda_major() -> int:
+    """That of the toolkit which compiled the kernels."""
+    return int(_library().rsedge_cuda_version()) // 1000
 
 
 def pack_pictures(pictures: Sequence[ImageDescriptor]) -> NDArray[np.uint8]:

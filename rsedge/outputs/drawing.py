@@ -58,7 +58,7 @@ def annotated_image(result: Drawable, longest_side: int | None = None) -> Image:
 
 def annotated_frame(result: Drawable, hw: tuple[int, int]) -> VideoFrame:
     """A 4:2:0 frame of even size `hw` for an encoder. A picture of another shape gets black bars."""
-    pixels = result.frame.pixels
+    pixels = result.frame.host_pixels
     matrix = YuvMatrix(pixels.bt709, pixels.full_range) if isinstance(pixels, Yuv420) else YuvMatrix()
     frame = av.VideoFrame(hw[1], hw[0], "yuv420p")
     frame.colorspace = Colorspace.ITU709 if matrix.bt709 else Colorspace.ITU601
@@ -78,7 +78,7 @@ def annotated_frame(result: Drawable, hw: tuple[int, int]) -> VideoFrame:
 
 
 def _yuv_planes(result: Drawable, height: int, width: int) -> list[Image]:
-    pixels, half = result.frame.pixels, (height // 2, width // 2)
+    pixels, half = result.frame.host_pixels, (height // 2, width // 2)
     if isinstance(pixels, Yuv420):
         return [_resized(pixels.y, height, width), _resized(pixels.u, *half), _resized(pixels.v, *half)]
     packed = np.asarray(cv2.cvtColor(_resized(result.frame.image, height, width), cv2.COLOR_BGR2YUV_I420), np.uint8)

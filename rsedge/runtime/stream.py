@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol
 
+from rsedge.backends.devices import Backends
 from rsedge.errors import InputError, RsedgeError
 from rsedge.imaging.arrays import PixelFormat, as_pixels
 from rsedge.imaging.frames import Frame
@@ -31,6 +32,7 @@ _MAX_FRAME_AGE_S = 0.25  # drop live frames older than this: half the 0.5 s late
 class Detector(Protocol):
     """What a stream needs of a `Runtime`."""
 
+    backends: Backends
     bands: Sequence[int] | None
     class_names: tuple[str, ...]
     closed: bool
@@ -122,6 +124,7 @@ class Stream:
             if opened.live:
                 detected = self._detect_live(opened)
             else:
+                opened.gpu = runtime.backends.throughput.gpu
                 frames = islice(opened, max_frames)
                 detected = runtime.detect_frames(frames, self._layout_of, report=report, on_error=opened.on_error)
             with closing(detected):

@@ -10,7 +10,9 @@ from av.video.stream import VideoStream
 from rsedge.imaging.steady_stretch import SteadyStretch
 from rsedge.sources.decoding import deep_planes, is_mirrored, pixels_of, upright
 from rsedge.sources.nal_units import UnitChecker
+from rsedge.sources.nvdec import is_nv12_on_gpu, pixels_on_gpu
 from rsedge.sources.source import DecodedFrame
+from rsedge.structures.pixels import Pixels
 
 _MAX_DAMAGED_RUN = 300  # a stream that never sends a key frame renews its picture in parts, within so many frames
 _MAX_REORDER = 64
@@ -24,6 +26,7 @@ class Decoder:
     def __init__(self, stream: VideoStream, *, live: bool = False, times_in_decoding_order: bool = False) -> None:
         self._stream, codec = stream, stream.codec_context
         codec.options = {**codec.options, **_OPTIONS.get(codec.name, {})}
+        self.codec = codec  # NVDEC may take its place, before the first packet
         self._times_in_decoding_order = times_in_decoding_order
         has_units = codec.name in ("h264", "hevc")
         self._units = UnitChecker(codec.name, codec.extradata or b"", count_frames=live) if has_units else None
@@ -52,7 +55,7 @@ class Decoder:
         if packet is not None:
             self.inspect(packet)
         try:
-            frames = self._stream.decode(packet)
+            frames = self.codec.decode(packet)
         except av.FFmpegError:
             if self._mirrored is not None or packet is None or packet.is_keyframe:  # or it was joined in mid-stream
                 self.note_loss()
@@ -62,16 +65,23 @@ class Decoder:
     def picture(self, frame: VideoFrame) -> DecodedFrame:
         """The usual frame, 8-bit 4:2:0 with no rotation, is not copied."""
         damaged = self._is_damaged(frame)
-        planes = deep_planes(frame, self._reformatter)
-        pixels = pixels_of(frame, self._reformatter) if planes is None else self._stretch.apply(planes)
         stamp = frame.dts if self._times_in_decoding_order else frame.pts
         time = None if stamp is None or not self._stream.time_base else float(stamp * self._stream.time_base)
-        turned = upright(pixels, frame.rotation, mirrored=bool(self._mirrored))
-        return DecodedFrame(time, turned, self.pixel_aspect(frame.rotation), damaged)
+        return DecodedFrame(time, self._upright_pixels(frame), self.pixel_aspect(frame.rotation), damaged)
 
     def pixel_aspect(self, rotation: float) -> float:
         aspect = float(self._stream.sample_aspect_ratio or self._stream.codec_context.sample_aspect_ratio or 1)
         return float(np.clip(1 / aspect if round(rotation / 90) % 2 else aspect, 1 / 8, 8))
+
+    def _upright_pixels(self, frame: VideoFrame) -> Pixels:
+        rotation, mirrored = frame.rotation, bool(self._mirrored)
+        if frame.format.name == "cuda" and frame.sw_format:
+            if is_nv12_on_gpu(frame) and not (rotation or mirrored):
+                return pixels_on_gpu(frame)
+            frame = self._reformatter.reformat(frame, format=frame.sw_format.name)  # the stream has changed
+        planes = deep_planes(frame, self._reformatter)
+        pixels = pixels_of(frame, self._reformatter) if planes is None else self._stretch.apply(planes)
+        return upright(pixels, rotation, mirrored=mirrored)
 
     def _has_begun(self, frame: VideoFrame) -> bool:
         """Frames before the first key frame are built on nothing."""

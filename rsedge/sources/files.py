@@ -71,7 +71,7 @@ class Files(Source):
     def _frames_of(self, path: Path, first_index: int) -> Iterator[Frame]:
         with closing(self._take_unread() or self._open_video(path)) as video:
             try:
-                for index, (time, picture) in enumerate(video.pictures(), first_index):
+                for index, (time, picture) in enumerate(video.pictures(self.gpu), first_index):
                     yield video_frame(index, time, video.name, picture)
             finally:
                 if problem := video.problem():

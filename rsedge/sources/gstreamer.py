@@ -17,6 +17,7 @@ import weakref
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from itertools import chain
 from typing import IO
 
@@ -36,6 +37,8 @@ from rsedge.structures.pixels import Yuv420
 
 _START_TIMEOUT_S = 15.0  # a first run scans the plugins, and a CSI camera takes seconds to start
 _STOP_WAIT_S = 0.3
+_ARGUS_STOP_WAIT_S = 3.0  # a CSI client that is killed before it has closed leaves nvargus-daemon without its camera
+_ARGUS_ERROR = re.compile(r"Error generated\. \S+, \w+:\d+ (.*)|\(Argus\) Error (.*?)(?: \(in .*)?$")
 # Matroska carries each raw frame with its size, colours and timestamp.
 _HAND_OVER = "! videoconvert ! video/x-raw,format=I420 ! matroskamux streamable=true ! fdsink sync=false"
 
@@ -93,12 +96,16 @@ class GstPipeline:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"LC_ALL": "C.UTF-8", "LANGUAGE": "C"},  # its messages are read below
+                env=_environment_for(elements),
+                restore_signals=False,  # SIGPIPE stays ignored, so that a closed socket ends it in order
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,  # Ctrl-C is for rsedge, which stops the pipeline in its turn
             )
-        weakref.finalize(self, self._process.kill)  # at exit too: a stalled pipeline would never notice on its own
+        self._uses_argus = any("nvarguscamerasrc" in element for element in elements)
+        wait_s = _ARGUS_STOP_WAIT_S if self._uses_argus else _STOP_WAIT_S
+        self._end = partial(_end_process, self._process, self._socket, wait_s, threading.Lock())
+        weakref.finalize(self, self._end)  # at exit too: a stalled pipeline would never notice on its own
         self._live = False
         self._has_started = threading.Event()
         self._errors: deque[str] = deque(maxlen=8)
@@ -126,16 +133,13 @@ class GstPipeline:
             self.stop()
             self._socket.close()
         reason = "no picture is arriving" if count else "it gave no picture"
-        raise InputError(f"GStreamer stopped: {self._errors[0] if self._errors else reason}. Try it in gst-launch-1.0")
+        fix = "Try it in gst-launch-1.0"
+        if self._uses_argus:
+            fix = "Close any other program that has the camera, or run: sudo systemctl restart nvargus-daemon"
+        raise InputError(f"GStreamer stopped: {self._errors[0] if self._errors else reason}. {fix}")
 
     def stop(self) -> None:
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-        self._process.send_signal(signal.SIGINT)  # lets a CSI camera release its sensor
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_STOP_WAIT_S)
-        self._process.kill()
-        self._process.wait()
+        self._end()
         self._listener.join(_STOP_WAIT_S)
 
     def _read(self) -> Generator[DecodedFrame, None, None]:
@@ -156,8 +160,28 @@ class GstPipeline:
                 if line.startswith(("Pipeline is live", "Pipeline is PREROLLED")):
                     self._live |= "live" in line
                     self._has_started.set()
+                elif match := _ARGUS_ERROR.match(line):
+                    self._errors.append((match[1] or match[2]).rstrip(". "))
                 elif match := re.match(r"(?:ERROR|WARNING: erroneous pipeline): (?:from element \S*/)?(.*)", line):
                     self._errors.append(redact(match[1].rstrip(". ")))
+
+
+def _environment_for(elements: list[str]) -> dict[str, str]:
+    environment = os.environ | {"LC_ALL": "C.UTF-8", "LANGUAGE": "C"}  # its messages are parsed
+    if any(element.startswith("nv") for element in elements):
+        environment.pop("DISPLAY", None)  # NVIDIA's elements need none, and fail on one that `ssh -X` has forwarded
+    return environment
+
+
+def _end_process(process: "subprocess.Popen[str]", link: socket.socket, wait_s: float, once: threading.Lock) -> None:
+    with once:  # a second SIGINT would kill it while it closes its camera
+        process.send_signal(signal.SIGINT)
+        with suppress(OSError):
+            link.shutdown(socket.SHUT_RDWR)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(wait_s)
+        process.kill()
+        process.wait()
 
 
 class _EveryFrame(Source):

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
+from rsedge.cuda.context import Gpu
 from rsedge.errors import InputError
 from rsedge.imaging.frames import Frame
 from rsedge.sources.names import public_name
-from rsedge.structures.pixels import Image, Yuv420, size_of
+from rsedge.structures.pixels import Pixels, size_of
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ class DecodedFrame(NamedTuple):
     """A decoded frame, not yet numbered."""
 
     time: float | None  # seconds on the stream's own clock
-    pixels: Image | Yuv420
+    pixels: Pixels
     pixel_aspect: float = 1.0
     damaged: bool = False
 
@@ -32,6 +33,7 @@ class Source(ABC):
     length: int | None = None  # how many frames to expect, where that is known
     fps: float | None = None  # the nominal frame rate of a video file
     paths: Sequence[Path] = ()  # the files that are read
+    gpu: Gpu | None = None  # set it before iterating, to let video files be decoded into that GPU's memory
 
     def __init__(self, name: str) -> None:
         self.name = public_name(name)

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import cast
 
 import av
 from av.container import InputContainer
 from av.packet import Packet
 
+from rsedge.cuda.context import Gpu
 from rsedge.errors import InputError
-from rsedge.sources import cut_mp4, jetson
+from rsedge.sources import cut_mp4, jetson, nvdec
 from rsedge.sources.decoder import Decoder
 from rsedge.sources.decoding import demux, open_container, open_file, upright, video_stream
 from rsedge.sources.names import public_name
 from rsedge.sources.source import DecodedFrame
 from rsedge.sources.transport_stream import Flaws, flaws_of
+from rsedge.structures.pixels import Yuv420
 
 _DEFAULT_FPS = 30.0
 _DURATION_SLACK_S = 0.25  # headers round their duration, and some count a last frame's twice
@@ -46,10 +49,10 @@ class VideoFile:
         self._shown_s = self._reached_s = 0.0
         self._ends_mid_packet = self._is_read_through = False
 
-    def pictures(self) -> Iterator[tuple[float, DecodedFrame]]:
+    def pictures(self, gpu: Gpu | None = None) -> Iterator[tuple[float, DecodedFrame]]:
         """Each picture with its time from the start of the video, whether or not the first ones can be decoded."""
         time, origin = -1 / self.fps, None
-        with closing(self._decoded()) as decoded:  # type: ignore[type-var]
+        with closing(self._decoded(gpu)) as decoded:  # type: ignore[type-var]
             for picture in decoded:
                 if picture.time is None:  # a raw stream has no timestamps
                     time += 1 / self.fps
@@ -126,14 +129,18 @@ class VideoFile:
             f"{self.name} is not a video or an image that rsedge can read. Convert it to MP4, JPEG, PNG or TIFF"
         )
 
-    def _decoded(self) -> Iterator[DecodedFrame]:
+    def _decoded(self, gpu: Gpu | None) -> Iterator[DecodedFrame]:
         decoder, packets = self._decoder, self._packets()
+        if gpu and not self._lost_index:
+            decoder.codec = nvdec.open_decoder(self._path, self._stream, gpu) or decoder.codec
         frames = (frame for packet in packets for frame in decoder.decode(packet) or ())
         if (first := next(frames, None)) is None:
             return
         if jetson.can_decode(self._stream.codec_context.name) and (hardware := jetson.decode_file(self._path)):
             aspect = decoder.pixel_aspect(first.rotation)
-            yield from (DecodedFrame(each.time, upright(each.pixels, first.rotation), aspect) for each in hardware)
+            yield from (
+                DecodedFrame(each.time, upright(cast(Yuv420, each.pixels), first.rotation), aspect) for each in hardware
+            )
             for packet in filter(None, packets):  # read without decoding, to learn whether the file is whole
                 decoder.inspect(packet)
             return

@@ -1,5 +1,6 @@
 """The forms in which a picture can reach a back end."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -32,6 +33,8 @@ class DeviceImage:
     owner: object = None  # keeps the memory alive
     bt709: bool = False  # this and the next describe NV12, as in `Yuv420`
     full_range: bool = False
+    chroma: int | None = None  # the address of NV12's U and V, if they do not follow the luma
+    download: Callable[[], Yuv420] | None = None  # set for frames that rsedge itself decoded there
 
 
 Pixels: TypeAlias = Image | Yuv420 | DeviceImage

@@ -93,7 +93,7 @@ class _KeyFrame:
 
 
 def _small_grey(frame: Frame) -> Grey:
-    picture = frame.pixels.y if isinstance(frame.pixels, Yuv420) else frame.image
+    picture = frame.host_pixels.y if isinstance(frame.host_pixels, Yuv420) else frame.image
     width, height = (
         max(1, round(side * _SIDE / max(frame.width, frame.height))) for side in (frame.width, frame.height)
     )

@@ -8,8 +8,8 @@ from rsedge.errors import RsedgeError
 class ForkGuard:
     """Turns what would hang or crash in a forked process into an error."""
 
-    def __init__(self, library: str) -> None:
-        self._library = library
+    def __init__(self, library: str, error: type[RsedgeError] = RsedgeError) -> None:
+        self._library, self._error = library, error
         self._owner: int | None = None
 
     @property
@@ -20,7 +20,7 @@ class ForkGuard:
     def claim(self) -> None:
         """Call it before each use."""
         if self.is_inherited:
-            raise RsedgeError(
+            raise self._error(
                 f"This process was forked from one that had already used {self._library}, which does not survive a "
                 "fork. Start workers with multiprocessing.get_context('spawn'), or fork before the first detection"
             )

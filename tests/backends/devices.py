@@ -8,11 +8,29 @@ from types import SimpleNamespace
 
 import pytest
 
+from rsedge.backends.onnxruntime_cuda import library as ort_library
+from rsedge.backends.registry import GPU_RUNNERS
 from rsedge.cuda import context as gpu
-from rsedge.engines import library, plugin, requirements, why_no_gpu
+from rsedge.cuda import requirements
+from rsedge.engines import library, plugin
 from rsedge.native import cuda as kernels
 from tests.backends.stand_in_cuda import Driver, Kernels, Machine, make_pycuda
+from tests.backends.stand_in_provider import make_onnxruntime
 from tests.backends.stand_in_tensorrt import make_tensorrt
+from tests.plugins.devices import EMULATION
+from tests.plugins.programs import INCLUDES, PLUGINS, run_compiler
+
+
+@pytest.fixture(scope="session")
+def emulated_kernels(tmp_path_factory):
+    path = tmp_path_factory.mktemp("emulated") / "librsedge_cuda.so"
+    flags = "-std=c++17", "-O1", "-fPIC", "-ffp-contract=off", "-shared", *INCLUDES, f"-I{EMULATION}"
+    run_compiler(*flags, EMULATION / "runtime.cpp", "-xc++", *(PLUGINS / "cuda").glob("*.cu"), "-o", path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kernels, "find_library", lambda name: path)
+        emulated = kernels._library.__wrapped__()
+    emulated.emulate_device(1, 64)  # blocks that wait for each other are slow here, and tested elsewhere
+    return emulated
 
 
 @pytest.fixture
@@ -22,19 +40,27 @@ def own_cache(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def stand_in_gpu(monkeypatch, own_cache):
-    """A driver, pycuda and kernels, but whatever TensorRT is installed."""
+def stand_in_gpu(monkeypatch, own_cache, emulated_kernels):
+    """A driver, pycuda and the emulated kernels, but no runner."""
     machine = Machine()
     cuda = make_pycuda(machine)
+    monkeypatch.delenv("RSEDGE_GPU_RUNNER", raising=False)
     monkeypatch.setitem(sys.modules, "pycuda", SimpleNamespace(driver=cuda))
     monkeypatch.setitem(sys.modules, "pycuda.driver", cuda)
     monkeypatch.setattr(gpu, "_driver", lambda: Driver(machine))
     monkeypatch.setattr(gpu, "_primary_context", gpu._primary_context.__wrapped__)
-    monkeypatch.setattr(kernels, "_library", lambda: Kernels(machine))
+    monkeypatch.setattr(gpu.DRIVER, "_owner", None)
+    monkeypatch.setattr(kernels, "_library", lambda: Kernels(machine, emulated_kernels))
     for module in (plugin, requirements):
         monkeypatch.setattr(module, "find_library", lambda name: Path(f"librsedge_{name}.so"))
+    monkeypatch.setattr(library, "find_spec", lambda name: None)
+    monkeypatch.setattr(library, "_is_installed", lambda package: False)
+    monkeypatch.setattr(ort_library, "import_onnxruntime", lambda: SimpleNamespace(get_available_providers=list))
+    monkeypatch.setattr(ort_library, "has_cuda_build", lambda: False)
+    library.import_tensorrt.cache_clear()
     yield machine
     gc.collect()  # a back end that was left open must go while its device is still there
+    library.import_tensorrt.cache_clear()
     assert not machine.contexts, "a context was left current"
 
 
@@ -45,29 +71,46 @@ def machine(stand_in_gpu, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", stand_in_gpu.tensorrt)
     monkeypatch.setattr(library, "find_spec", lambda name: name == "tensorrt")
     monkeypatch.setattr(library, "_make_logger", library.cache(library._make_logger.__wrapped__))
-    library.import_tensorrt.cache_clear()
-    yield stand_in_gpu
-    library.import_tensorrt.cache_clear()
+    monkeypatch.setattr(plugin, "_library", lambda: stand_in_gpu.plugin_library)
+    return stand_in_gpu
 
 
 @pytest.fixture
-def real_gpu():
-    if obstacle := why_no_gpu():
-        pytest.skip(obstacle)
+def ort_machine(stand_in_gpu, monkeypatch):
+    """The stand-in GPU with real ONNX Runtime sessions. Ask for `machine` too, to have both runners."""
+    stand_in_gpu.onnxruntime = make_onnxruntime(stand_in_gpu)
+    monkeypatch.setattr(ort_library, "import_onnxruntime", lambda: stand_in_gpu.onnxruntime)
+    monkeypatch.setattr(ort_library, "_preload_wheels", lambda major: None)
+    return stand_in_gpu
+
+
+@pytest.fixture
+def real_tensorrt():
+    if reason := GPU_RUNNERS["tensorrt"].why_not():
+        pytest.skip(reason)
 
 
 @pytest.fixture(
     params=[
-        "stand-in",
-        "stand-in, mapped",
-        pytest.param("real", marks=pytest.mark.gpu),
-        pytest.param("real, mapped", marks=pytest.mark.gpu),
+        "tensorrt, stand-in",
+        "tensorrt, stand-in, mapped",
+        "onnxruntime-cuda, stand-in",
+        *(
+            pytest.param(f"{name}, real{kind}", marks=pytest.mark.gpu)
+            for name in GPU_RUNNERS
+            for kind in ("", ", mapped")
+        ),
     ]
 )
 def device(request, monkeypatch):
-    """Each device with pinned and with mapped memory. A desktop GPU can map memory as a Jetson does, only slowly."""
-    request.getfixturevalue("real_gpu" if request.param.startswith("real") else "machine")
-    found = replace(gpu.find_gpu(), integrated=request.param.endswith("mapped"))
+    """A GPU, with RSEDGE_GPU_RUNNER naming its runner. A desktop GPU can map memory as a Jetson does, only slowly."""
+    name, kind, *mapped = request.param.split(", ")
+    if kind == "stand-in":
+        request.getfixturevalue("machine" if name == "tensorrt" else "ort_machine")
+    elif reason := GPU_RUNNERS[name].why_not():
+        pytest.skip(reason)
+    monkeypatch.setenv("RSEDGE_GPU_RUNNER", name)
+    found = replace(gpu.find_gpu(), integrated=bool(mapped))
     monkeypatch.setattr(requirements, "find_gpu", lambda index: found)
     yield found
     gc.collect()

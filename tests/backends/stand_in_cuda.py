@@ -1,4 +1,4 @@
-"""A GPU made of host memory: stand-ins for the driver, for pycuda and for rsedge's CUDA library.
+"""A GPU made of host memory: stand-ins for the driver and for pycuda, under the kernels' own source on the emulator.
 
 It is stricter than a real one. Queued work runs only when its stream is waited for, new memory is full of junk, and a
 call outside the context or an access outside a live allocation fails at once.
@@ -11,10 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from rsedge.imaging.letterbox import letterbox, to_tensor
-from rsedge.native import cpu, structs
-from rsedge.structures.layout import View
-from rsedge.structures.pixels import Yuv420
+from rsedge.native import structs
 
 _INVALID_VALUE = 1
 
@@ -31,6 +28,8 @@ class Machine:
     def __init__(self, *, integrated=False):
         self.integrated, self.name, self.capability, self.gpu_count = integrated, "Stand-in", (8, 6), 2
         self.multiprocessors = 8
+        self.driver_cuda = self.kernels_cuda = 12060
+        self.nms_runs = 0  # by the kernel or by the plugin
         self.allocations = {}  # address -> (bytes, GPU)
         self.streams = {}
         self.graphs = {}
@@ -111,7 +110,7 @@ class Driver:
         name._obj.value = b"CUDA_ERROR_INVALID_VALUE"
 
     def cuDriverGetVersion(self, answer):
-        answer._obj.value = 12060
+        answer._obj.value = self._machine.driver_cuda
 
     def cuDeviceGetCount(self, answer):
         answer._obj.value = self._machine.gpu_count
@@ -220,50 +219,39 @@ def make_pycuda(machine):
 
 
 class Kernels:
-    """librsedge_cuda, as ctypes presents it, with the CPU's letterbox and NMS doing the work."""
+    """librsedge_cuda. Only the queueing is a stand-in: the work is done by the kernels' source, built for the host."""
 
-    def __init__(self, machine):
-        self._machine = machine
+    def __init__(self, machine, emulated):
+        self._machine, self._emulated = machine, emulated
+        self.rsedge_cuda_workspace_bytes = emulated.rsedge_cuda_workspace_bytes
+
+    def rsedge_cuda_version(self):
+        return self._machine.kernels_cuda
 
     def rsedge_cuda_letterbox(self, pictures, views, tensor, stream):
         def work():
-            hw, memory = (tensor.height, tensor.width), self._machine.memory
-            values = memory(tensor.values, (tensor.pictures, tensor.views, 3, *hw), np.float32)
-            for record, canvases in zip(records(structs.PICTURE, pictures, tensor.pictures), values, strict=True):
-                picture = self._picture(record[:3], record[3:6], *record[6:])
-                for view, canvas in zip(records(structs.VIEW, views, tensor.views), canvases, strict=True):
-                    canvas[:] = to_tensor(letterbox(picture, View(view[:4], view[4:8]), hw)[None])[0]
-
-        def records(form, address, count):
-            return form.iter_unpack(self._machine.memory(address, count * form.size))
+            memory = self._machine.memory
+            memory(tensor.values, (tensor.pictures, tensor.views, 3, tensor.height, tensor.width), np.float32)
+            memory(views, tensor.views * structs.VIEW.size)
+            for record in structs.PICTURE.iter_unpack(memory(pictures, tensor.pictures * structs.PICTURE.size)):
+                height = record[8]
+                for plane, pitch, rows in zip(record[:3], record[3:6], (height, height // 2, height // 2), strict=True):
+                    if plane:
+                        memory(plane, (rows, pitch))
+            assert self._emulated.rsedge_cuda_letterbox(pictures, views, tensor, None) is None
 
         self._machine.queue(stream, "kernel", work)
-
-    def _picture(self, planes, pitches, form, width, height, *colour):
-        def plane(index, rows, length):
-            return self._machine.memory(planes[index], (rows, pitches[index]))[:, :length]
-
-        kind = structs.FORMATS[form]
-        if kind == "bgr":
-            return plane(0, height, 3 * width).reshape(height, width, 3)
-        if kind == "nv12":
-            chroma = [plane(1, height // 2, width)[:, index::2].copy() for index in (0, 1)]
-        else:
-            chroma = [plane(index, height // 2, width // 2) for index in (1, 2)]
-        return Yuv420(plane(0, height, width), *chroma, *map(bool, colour))
-
-    def rsedge_cuda_workspace_bytes(self, pictures, boxes):
-        return 4 * pictures * boxes
 
     def rsedge_cuda_select(self, predictions, rule, outputs, workspace, workspace_bytes, stream):
         def work():
             memory, boxes = self._machine.memory, predictions.pictures * predictions.view_count
             boxes *= predictions.boxes_per_view
-            memory(workspace, workspace_bytes).fill(0x7B)
+            memory(workspace, workspace_bytes)
             memory(predictions.boxes, 4 * boxes, np.float32)
             memory(predictions.scores, predictions.classes * boxes, np.float32)
             memory(outputs.counts, structs.ResultBlock(predictions.pictures, rule.max_detections).nbytes)
-            assert cpu._library().rsedge_select(predictions, rule, outputs) is None
+            self._machine.nms_runs += 1
+            assert not self._emulated.rsedge_cuda_select(predictions, rule, outputs, workspace, workspace_bytes, None)
 
         self._machine.queue(stream, "kernel", work)
 

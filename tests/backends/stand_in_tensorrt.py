@@ -1,9 +1,11 @@
 """A stand-in for the module `tensorrt`, whose plan is the ONNX graph and whose engine is ONNX Runtime.
 
+It shows the order of calls, their buffers and what follows a failure, and says nothing of what TensorRT computes.
 It has only the names that rsedge uses, and accepts no others. test_names.py holds them to the real bindings.
 """
 
 import json
+import threading
 from enum import IntEnum
 from types import SimpleNamespace
 
@@ -96,8 +98,11 @@ class OnnxParser:
 
 
 def make_tensorrt(machine):
-    """The module. Its `faults` name the calls that are to fail as TensorRT's do: by None or False, and a log line."""
+    """The module, and a set of `faults`: calls that fail as TensorRT's do, and "wrong ..." for silently bad results."""
     registry, faults, loggers = IPluginRegistry(), set(), []
+    machine.built = []  # the graphs
+    thread = threading.local()
+    machine.plugin_library = SimpleNamespace(rsedge_plugin_bypass=lambda on: setattr(thread, "bypassed", on))
 
     def fails(call, cause):
         if call in faults:
@@ -141,6 +146,9 @@ def make_tensorrt(machine):
             has_fp16 = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in network.graph.graph.initializer)
             if has_fp16 and fails("fp16", "Could not infer output types for operation: dequantize"):
                 return None
+            if network.graph.graph.node[-1].op_type == plugin.NAME and fails("plugin", "configurePlugin returned 1"):
+                return None
+            machine.built.append(network.graph.graph)
             config._timings._content += b"t"
             fixed = [dimension.dim_value for dimension in network.graph.graph.input[0].type.tensor_type.shape.dim]
             assert config._shapes or all(fixed), "a free input needs a profile"
@@ -158,7 +166,7 @@ def make_tensorrt(machine):
             return None if fails("load", "Serialization assertion failed") else ICudaEngine(serialized_engine)
 
     class ICudaEngine:
-        __slots__ = ("_gpu", "_names", "_plugin", "_session", "_shapes", "num_io_tensors")
+        __slots__ = ("_gpu", "_has_fp16", "_names", "_plugin", "_session", "_shapes", "num_io_tensors")
 
         def __init__(self, plan):
             header, content = plan.split(b"\n", 1)
@@ -170,6 +178,7 @@ def make_tensorrt(machine):
                 node = graph.graph.node.pop()
                 self._plugin = {field.name: onnx.helper.get_attribute_value(field) for field in node.attribute}
                 del graph.graph.output[2:], graph.opset_import[-1]
+            self._has_fp16 = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in graph.graph.initializer)
             self._session = open_session(to_fp32(graph))
 
         def get_tensor_name(self, index):
@@ -179,10 +188,15 @@ def make_tensorrt(machine):
             machine.wait_for_device()
             return None if fails("context", "OutOfMemory") else IExecutionContext(self)
 
-        def _run(self, images):
+        def _run(self, images, with_plugin=True):
             boxes, scores = self._session.run(["boxes", "scores"], {"images": images})
-            suppressed = _run_plugin(boxes, scores, self._plugin) if self._plugin else ()
-            return dict(zip(self._names[1:], (boxes, scores, *suppressed), strict=True))
+            if "wrong outputs" in faults or ("wrong fp16" in faults and self._has_fp16):
+                scores = np.roll(scores, 1, axis=1)
+            suppressed = ()
+            if self._plugin and with_plugin:
+                machine.nms_runs += 1
+                suppressed = _run_plugin(boxes + ("wrong plugin" in faults), scores, self._plugin)
+            return dict(zip(self._names[1:], (boxes, scores, *suppressed), strict=False))
 
     class IExecutionContext:
         __slots__ = ("_addresses", "_engine", "_shapes", "_warm")
@@ -215,11 +229,11 @@ def make_tensorrt(machine):
                 return False
             if not self._warm:
                 machine.wait_for_device()
-            self._warm, shapes = True, self._shapes
+            self._warm, shapes, with_plugin = True, self._shapes, not getattr(thread, "bypassed", 0)
 
             def run(images):
                 assert self._shapes is shapes, "a graph was replayed after its context had changed"
-                return self._engine._run(images)
+                return self._engine._run(images, with_plugin)
 
             machine.queue_engine(stream_handle, run, {name: (self._addresses[name], shapes[name]) for name in shapes})
             return True
@@ -239,7 +253,7 @@ def _run_plugin(boxes, scores, fields):
         keep, decayed = soft_nms(
             boxes[index],
             scores[index].max(1),
-            class_ids,
+            None if fields["class_agnostic"] else class_ids,
             sigma=fields["sigma"],
             min_score=fields["score_threshold"],
             method=METHODS[fields["method"]],

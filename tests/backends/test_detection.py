@@ -1,21 +1,23 @@
-"""What the back end finds, on the stand-in device and under `pytest -m gpu` on the real one."""
+"""One suite for every GPU runner: on the emulated kernels, and under `pytest -m gpu` on a real GPU."""
 
 import logging
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 import pytest
 
 from rsedge import Runtime
-from rsedge.backends.tensorrt import TensorRtBackend
-from rsedge.backends.tensorrt.network import ExecutionContext
+from rsedge.backends.devices import open_backends
+from rsedge.backends.registry import GPU_RUNNERS
 from rsedge.cuda.context import current_context, import_pycuda
 from rsedge.cuda.memory import SharedBuffer
 from rsedge.engines import Profile, build_engine
+from rsedge.engines.execution import ExecutionContext
 from rsedge.errors import InputError
+from rsedge.ops.fitting import fitted_layout
 from rsedge.ops.tiling import tiled_layout
 from rsedge.structures.layout import fit_input, whole_layout
 from rsedge.structures.pixels import DeviceImage
@@ -35,8 +37,21 @@ def no_warnings(caplog):
 
 @pytest.fixture
 def backend(device):
-    with closing(TensorRtBackend(spot_model())) as backend:
+    with closing(open_backends(spot_model(), "cuda").latency) as backend:
         yield backend
+
+
+@pytest.fixture
+def tensorrt(device):
+    if os.environ["RSEDGE_GPU_RUNNER"] != "tensorrt":
+        pytest.skip("only TensorRT has engines and CUDA graphs")
+
+
+@pytest.fixture(params=GPU_RUNNERS)
+def real_gpu(request, monkeypatch):
+    if reason := GPU_RUNNERS[request.param].why_not():
+        pytest.skip(reason)
+    monkeypatch.setenv("RSEDGE_GPU_RUNNER", request.param)
 
 
 @contextmanager
@@ -61,7 +76,7 @@ def test_every_frame_of_a_video_gets_its_own_boxes_and_keeps_them(backend):
         assert_finds_the_spots(found, frame, LAYOUT)
 
 
-def test_graph_and_plain_launches_agree(backend):
+def test_graph_and_plain_launches_agree(tensorrt, backend):
     frame, other = spotted(0, HW), spotted(1, HW)
 
     plain, _, replayed = (backend.detect([picture], LAYOUT, RULE)[0] for picture in (frame, other, frame))
@@ -71,14 +86,14 @@ def test_graph_and_plain_launches_agree(backend):
     np.testing.assert_array_equal(replayed.scores, plain.scores)
 
 
-def test_a_failed_capture_is_noticed_and_no_result_is_stale(backend, monkeypatch, caplog):
-    runs, enqueue = count(), ExecutionContext.enqueue
+def test_a_failed_capture_is_noticed_and_no_result_is_stale(tensorrt, backend, monkeypatch, caplog):
+    enqueue = ExecutionContext.enqueue
+    backend.detect([spotted(9, HW)], LAYOUT, RULE)
 
-    def spoil_the_capture(network, stream):
-        if next(runs) == 1:
-            with suppress(import_pycuda().Error):
-                stream.synchronize()  # forbidden during a capture, which it voids
-        enqueue(network, stream)
+    def spoil_the_capture(context):
+        with suppress(import_pycuda().Error):
+            context._stream.synchronize()  # forbidden during a capture, which it voids
+        enqueue(context)
 
     monkeypatch.setattr(ExecutionContext, "enqueue", spoil_the_capture)
     for frame in (spotted(seed, HW) for seed in range(4)):
@@ -102,6 +117,27 @@ def test_odd_sizes_in_any_order_match_the_cpu(backend):
     for seed, hw in enumerate([HW, (333, 127), (333, 127), (97, 101), HW, HW, (41, 500), (333, 127)]):
         layout, picture = whole_layout(hw, fit_input(hw, 128, 32)), spotted(seed, hw)
         assert_finds_the_spots(backend.detect([picture], layout, RULE)[0], picture, layout)
+
+
+def test_a_ladder_of_sizes_that_shrink_and_enlarge_matches_the_cpu(backend):
+    picture = spotted(0, HW)
+    for side in (64, 640, 128, 480, 640, 64):
+        layout = whole_layout(HW, fit_input(HW, side, 32))
+        assert_finds_the_spots(backend.detect([picture], layout, RULE)[0], picture, layout)
+
+
+@pytest.mark.parametrize("info", [{"fit": "stretch", "antialias": True}, {"fit": "stretch"}, {"fit": "corner"}])
+def test_other_ways_to_fit_a_picture_match_the_cpu(backend, info):
+    layout = fitted_layout(spot_model(**info).info, HW, (128, 128))
+
+    for picture in spotted(0, HW), as_yuv(spotted(1, HW)):
+        assert_finds_the_spots(backend.detect([picture], layout, RULE)[0], picture, layout)
+
+
+def test_the_settings_of_nms_may_change_from_frame_to_frame(backend):
+    picture = spotted(0, HW)
+    for rule in [RULE] * 3 + [replace(RULE, min_score=0.6)] * 3 + [replace(RULE, class_agnostic=True), RULE]:
+        assert_finds_the_spots(backend.detect([picture], LAYOUT, rule)[0], picture, LAYOUT, rule)
 
 
 def test_large_frames_go_up_shrunk_and_give_what_they_do_from_gpu_memory(backend, device):
@@ -158,7 +194,7 @@ def test_batches_of_any_length_keep_their_order(backend):
 
 
 def test_tiles_are_merged_however_many_runs_they_take(device):
-    with closing(TensorRtBackend(spot_model())) as backend:
+    with closing(open_backends(spot_model(), "cuda").latency) as backend:
         for seed, (hw, length) in enumerate([((300, 430), 1)] * 3 + [((100, 200), 2)] * 3 + [((500, 300), 2)]):
             layout, pictures = tiled_layout(hw, (128, 128)), [spotted(seed + 9 * i, hw) for i in range(length)]
             for found, picture in zip(backend.detect(pictures, layout, UNSUPPRESSED), pictures, strict=True):
@@ -167,10 +203,10 @@ def test_tiles_are_merged_however_many_runs_they_take(device):
 
 @pytest.mark.parametrize("profile", [Profile((96, 128)), Profile((96, 128), 3), Profile((128, 160), 3, flexible=True)])
 @pytest.mark.parametrize("rule", [RULE, replace(UNSUPPRESSED, min_score=0.5)])
-def test_an_engine_file_serves_any_threshold_and_batch(device, tmp_path, profile, rule):
+def test_an_engine_file_serves_any_threshold_and_batch(tensorrt, tmp_path, profile, rule):
     engine = build_engine(spot_model(), tmp_path / "spots.engine", profile)
 
-    with closing(TensorRtBackend(engine)) as backend:
+    with closing(open_backends(engine, "cuda").latency) as backend:
         for length in (1, 1, 1, 4):
             pictures = [spotted(length + seed, HW) for seed in range(length)]
             for found, picture in zip(backend.detect(pictures, LAYOUT, rule), pictures, strict=True):
@@ -180,9 +216,9 @@ def test_an_engine_file_serves_any_threshold_and_batch(device, tmp_path, profile
 def test_a_cut_list_keeps_the_best_and_is_flagged(device):
     picture = spotted(0, HW)
 
-    with closing(TensorRtBackend(spot_model())) as backend:
+    with closing(open_backends(spot_model(), "cuda").latency) as backend:
         (everything,) = backend.detect([picture], LAYOUT, RULE)
-    with closing(TensorRtBackend(spot_model())) as backend:
+    with closing(open_backends(spot_model(), "cuda").latency) as backend:
         (cut,) = backend.detect([picture], LAYOUT, replace(RULE, max_detections=5))
 
     assert (everything.truncated, cut.truncated) == (False, True)

@@ -1,6 +1,7 @@
 """How the back end uses its device: calls, memory, builds and failures, as the stand-in sees them."""
 
 import gc
+import multiprocessing
 import os
 import signal
 import threading
@@ -14,8 +15,10 @@ import pytest
 from click.testing import CliRunner
 
 from rsedge import Runtime
-from rsedge.backends.tensorrt import TensorRtBackend, pipeline
+from rsedge.backends.cuda_pipeline import CudaPipeline, launch_plan
+from rsedge.backends.registry import GPU_RUNNERS
 from rsedge.cli import run
+from rsedge.cuda.memory import DeviceBuffer
 from rsedge.engines import Profile, build_engine
 from rsedge.errors import DeviceError, InputError, RsedgeError
 from rsedge.ops.tiling import tiled_layout
@@ -24,11 +27,12 @@ from rsedge.structures.pixels import DeviceImage
 from tests.backends.spots import HW, LAYOUT, RULE, assert_finds_the_spots, spot_model, spotted
 
 FRAME = spotted(0, HW)
+open_tensorrt = GPU_RUNNERS["tensorrt"].open
 
 
 @pytest.fixture
 def backend(machine):
-    with closing(TensorRtBackend(spot_model())) as backend:
+    with closing(open_tensorrt(spot_model())) as backend:
         yield backend
 
 
@@ -50,7 +54,7 @@ def test_a_frame_costs_one_upload_one_graph_launch_and_one_download(machine, bac
 def test_on_a_jetson_a_frame_costs_one_graph_launch(machine):
     machine.integrated = True
 
-    with closing(TensorRtBackend(spot_model())) as backend:
+    with closing(open_tensorrt(spot_model())) as backend:
         assert calls_of_a_later_frame(machine, lambda: backend.detect([FRAME], LAYOUT, RULE)) == {"graph": 1}
 
 
@@ -65,6 +69,7 @@ def test_two_cameras_of_different_sizes_each_keep_a_graph(machine, backend):
 
 
 def test_one_frame_is_uploaded_while_the_last_is_in_the_network(machine, backend, monkeypatch):
+    backend.detect([FRAME], LAYOUT, RULE)  # builds the engine
     both_queued, wait = threading.Barrier(2, timeout=30), machine.wait
 
     def wait_for_the_other(handle):
@@ -78,7 +83,7 @@ def test_one_frame_is_uploaded_while_the_last_is_in_the_network(machine, backend
             assert_finds_the_spots(found, FRAME, LAYOUT)
 
 
-def test_a_folder_of_many_sizes_needs_two_engines_and_no_more_memory_than_its_largest(machine, backend):
+def test_a_folder_of_many_sizes_needs_one_engine_and_no_more_memory_than_its_largest(machine, backend):
     def detect(sizes):
         for hw in sizes:
             backend.detect([np.zeros((*hw, 3), np.uint8)], whole_layout(hw, fit_input(hw, 128, 32)), RULE)
@@ -88,16 +93,27 @@ def test_a_folder_of_many_sizes_needs_two_engines_and_no_more_memory_than_its_la
     after_the_largest = detect([(200, 400), (400, 200), (361, 361), (362, 362), (399, 200), (200, 399), (200, 398)])
     after_many = detect(map(tuple, np.random.default_rng(0).integers(20, 400, (60, 2)).tolist()))
 
-    assert machine.calls["build"] == 2
+    assert machine.calls["build"] == 1
     assert after_many == after_the_largest
     assert len(machine.graphs) <= 2
 
 
 def test_a_model_of_fixed_size_takes_batches_of_any_length(machine):
-    with closing(TensorRtBackend(spot_model(input_hw=LAYOUT.input_hw))) as backend:
+    with closing(open_tensorrt(spot_model(input_hw=LAYOUT.input_hw))) as backend:
         for length in (4, 1, 3):
             for found in backend.detect([FRAME] * length, LAYOUT, RULE):
                 assert_finds_the_spots(found, FRAME, LAYOUT)
+
+
+@pytest.mark.parametrize("name", GPU_RUNNERS)
+def test_a_model_that_takes_one_picture_at_a_time_is_never_given_more(machine, ort_machine, monkeypatch, name):
+    shapes, tensor = [], DeviceBuffer.tensor
+    monkeypatch.setattr(DeviceBuffer, "tensor", lambda self, shape: shapes.append(shape) or tensor(self, shape))
+
+    with closing(GPU_RUNNERS[name].open(spot_model(max_batch=1))) as backend:
+        assert len(backend.detect([FRAME] * 2, tiled_layout(HW, (128, 128)), RULE)) == 2
+
+    assert {shape[0] for shape in shapes} == {1}
 
 
 def test_other_thresholds_need_no_other_engine(machine):
@@ -108,13 +124,57 @@ def test_other_thresholds_need_no_other_engine(machine):
     assert machine.calls["build"] == 1
 
 
-@pytest.mark.parametrize(("rule", "selected_from"), [(RULE, 5001), (replace(RULE, sigma=0.5), 12 * 16)])
-def test_the_plugins_results_are_used_only_with_its_own_settings(machine, tmp_path, rule, selected_from):
-    engine = build_engine(spot_model(), tmp_path / "m.engine", Profile(LAYOUT.input_hw))
+def test_probes_a_ladder_of_sizes_tiles_and_batches_cost_two_builds(machine, backend):
+    for side in (32, 64, 320, 960, 1920, 640):
+        backend.detect([FRAME], whole_layout(HW, fit_input(HW, side, 32)), replace(RULE, min_score=0.99))
+    assert machine.calls["build"] == 1
 
-    with closing(TensorRtBackend(engine)) as backend:
-        assert_finds_the_spots(backend.detect([FRAME], LAYOUT, rule)[0], FRAME, LAYOUT, rule)
-        assert backend._pool.slots[0].pipeline._shape[2] == selected_from
+    backend.detect([FRAME], tiled_layout(HW, (128, 128)), RULE)
+    backend.detect([FRAME] * 3, LAYOUT, RULE)
+    backend.detect([FRAME] * 2, whole_layout(HW, (192, 320)), RULE)
+    assert machine.calls["build"] == 2
+
+
+@pytest.mark.parametrize(
+    ("layout", "rule"),
+    [(LAYOUT, RULE), (LAYOUT, replace(RULE, sigma=0.5)), (tiled_layout(HW, LAYOUT.input_hw), RULE)],
+    ids=["its own settings", "other settings", "tiles"],
+)
+def test_an_engine_that_ends_in_the_plugin_runs_nms_once(machine, tmp_path, layout, rule):
+    engine = build_engine(spot_model(), tmp_path / "m.engine", Profile(LAYOUT.input_hw))
+    assert engine.manifest.plugin
+
+    with closing(open_tensorrt(engine)) as backend:
+        backend.detect([FRAME], layout, rule)
+        machine.nms_runs = 0
+        for _ in range(3):
+            assert len(backend.detect([FRAME], layout, rule)[0]) > 0
+
+    assert machine.nms_runs == 3
+
+
+def test_with_onnx_runtime_only_the_frame_and_its_detections_cross_the_bus(ort_machine):
+    with closing(GPU_RUNNERS["onnxruntime-cuda"].open(spot_model())) as backend:
+        calls = calls_of_a_later_frame(ort_machine, lambda: backend.detect([FRAME], LAYOUT, RULE))
+        for side in (64, 256, 96):
+            backend.detect([FRAME], whole_layout(HW, fit_input(HW, side, 32)), RULE)
+
+    assert calls == {"upload": 1, "kernel": 2, "network": 1, "download": 1}
+    assert ort_machine.calls["session"] == 1  # that of the second stream
+    assert not ort_machine.allocations
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_is_told_to_use_spawn(backend):
+    def work():
+        with closing(backend), pytest.raises(DeviceError, match="spawn"):
+            backend.detect([FRAME], LAYOUT, RULE)
+
+    worker = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    worker.start()
+    worker.join(60)
+
+    assert worker.exitcode == 0
 
 
 def test_an_engine_refuses_a_size_outside_its_profile(machine, tmp_path):
@@ -129,13 +189,13 @@ def test_everything_happens_on_the_gpu_that_was_named(machine):
         assert_finds_the_spots(runtime.detect(FRAME), FRAME, LAYOUT)
         assert {gpu for _, gpu in machine.allocations.values()} == {1}
 
-        with closing(TensorRtBackend(spot_model())) as first, pytest.raises(InputError, match="is on GPU 1, and"):
+        with closing(open_tensorrt(spot_model())) as first, pytest.raises(InputError, match="is on GPU 1, and"):
             first.detect([DeviceImage(next(iter(machine.allocations)), HW, 3 * HW[1])], LAYOUT, RULE)
 
 
 @pytest.mark.parametrize("closed", [True, False], ids=["closed", "forgotten"])
 def test_nothing_is_left_on_the_gpu(machine, closed):
-    backend = TensorRtBackend(spot_model())
+    backend = open_tensorrt(spot_model())
     calls_of_a_later_frame(machine, lambda: backend.detect([FRAME], LAYOUT, RULE))
     assert machine.allocations and machine.graphs
 
@@ -183,15 +243,15 @@ def test_close_stops_a_build_in_another_thread_at_its_next_step(machine, backend
 
 
 def test_one_ctrl_c_ends_a_run_that_waits_for_its_engine(machine, tmp_path, monkeypatch):
-    closed, close = threading.Event(), TensorRtBackend.close
+    closed, close = threading.Event(), CudaPipeline.close
 
     def interrupt():
         os.kill(os.getpid(), signal.SIGINT)
         assert closed.wait(10)
 
-    monkeypatch.setattr(run, "_GRACE_S", 0)
+    monkeypatch.setattr("rsedge.cli.signals._GRACE_S", 0)
     monkeypatch.setattr(machine, "wait_for_device", interrupt)
-    monkeypatch.setattr(TensorRtBackend, "close", lambda self: (close(self), closed.set()))
+    monkeypatch.setattr(CudaPipeline, "close", lambda self: (close(self), closed.set()))
     (tmp_path / "m.onnx").write_bytes(spot_model().content)
     cv2.imwrite(str(tmp_path / "a.png"), FRAME)
 
@@ -212,17 +272,17 @@ def test_a_capture_is_put_off_while_an_engine_is_built(machine, backend, tmp_pat
     assert machine.graphs
 
 
-def test_a_lane_sets_itself_up_only_once_the_others_capture_has_ended(machine, backend, monkeypatch):
+def test_a_slot_sets_itself_up_only_once_the_others_capture_has_ended(machine, backend, monkeypatch):
     backend.detect([FRAME], LAYOUT, RULE)
-    enqueue, others = pipeline.CudaPipeline.enqueue, []
+    enqueue, others = launch_plan.LaunchPlan.enqueue, []
 
-    def call_the_other_lane_meanwhile(self):
+    def call_the_other_slot_meanwhile(self):
         if not others:
             others.append(worker.submit(backend.detect, [FRAME], LAYOUT, RULE))
             wait(others, timeout=0.3)
         enqueue(self)
 
-    monkeypatch.setattr(pipeline.CudaPipeline, "enqueue", call_the_other_lane_meanwhile)
+    monkeypatch.setattr(launch_plan.LaunchPlan, "enqueue", call_the_other_slot_meanwhile)
     with ThreadPoolExecutor(1) as worker:
         backend.detect([FRAME], LAYOUT, RULE)
 
@@ -243,7 +303,7 @@ def test_an_engine_that_fails_during_capture_is_not_replayed(machine, backend, c
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("build", "could not build spots.onnx for 96x128, batch 1 .Could not find any implementation"),
+        ("build", "no working engine of spots.onnx .* does not build: Could not find any implementation"),
         ("load", "cannot load .*Serialization assertion failed"),
         ("context", "cannot start the engine .OutOfMemory"),
         ("run", "could not run .Cask convolution"),
@@ -269,7 +329,7 @@ def test_running_out_of_memory_is_said_and_survived(machine, backend):
 
 
 def test_a_picture_of_too_many_tiles_is_refused(backend, monkeypatch):
-    monkeypatch.setattr(pipeline, "MAX_BOXES", 640)
+    monkeypatch.setattr(launch_plan, "MAX_BOXES", 640)
 
     with pytest.raises(InputError, match=r"more than the GPU takes at once \(10\)"):
         backend.detect([FRAME], tiled_layout(HW, (64, 64)), RULE)

@@ -2,10 +2,13 @@
 
 import inspect
 import re
+import shutil
+import subprocess
 
 import pytest
 
-from tests.backends.stand_in_cuda import Machine, make_pycuda
+from rsedge.cuda import context
+from tests.backends.stand_in_cuda import Driver, Machine, make_pycuda
 from tests.backends.stand_in_tensorrt import make_tensorrt
 
 
@@ -51,6 +54,30 @@ def test_every_pycuda_name_exists():
     for path, _ in members(stand_in):
         if path[0] != "mem_alloc":  # a function, for which the stand-in has the class of its result
             look_up(cuda, path)
+    for name in ("memcpy_htod_async", "memcpy_dtoh_async", "memcpy_dtod_async", "memset_d8_async"):
+        # Boost.Python writes the signature into the docstring. The order of source and target is what matters.
+        theirs = re.findall(r"\(\w+\)(\w+)", getattr(cuda, name).__doc__.split("->")[0])
+        assert theirs == list(inspect.signature(getattr(stand_in, name)).parameters)
     assert callable(cuda.mem_alloc)
     assert cuda.host_alloc_flags.DEVICEMAP == stand_in.host_alloc_flags.DEVICEMAP
     assert "mem_flags" in cuda.pagelocked_empty.__doc__
+
+
+def test_every_driver_function_and_number_exists():
+    nvcc = shutil.which("nvcc")
+    said = (
+        subprocess.run([nvcc, "-E", "-xc++", "-"], input="#include <cuda.h>", capture_output=True, text=True)
+        if nvcc
+        else None
+    )
+    if not said or said.returncode:
+        pytest.skip("cuda.h was not found")
+    numbers = dict(re.findall(r"(CU_\w+) = (\d+)", said.stdout))
+
+    for name in (name for name in vars(Driver) if name.startswith("cu")):
+        [arguments] = re.findall(rf"\b{name}\(([^)]*)\);", said.stdout)
+        assert len(arguments.split(",")) == len(inspect.signature(getattr(Driver, name)).parameters) - 1
+    attributes = ("MULTIPROCESSOR_COUNT", "INTEGRATED", "COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR")
+    ours = context._MULTIPROCESSORS, context._INTEGRATED, context._CAPABILITY_MAJOR, context._CAPABILITY_MINOR
+    assert tuple(int(numbers[f"CU_DEVICE_ATTRIBUTE_{name}"]) for name in attributes) == ours
+    assert int(numbers["CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL"]) == context._POINTER_DEVICE

@@ -4,13 +4,18 @@ import time
 import pytest
 from filelock import FileLock
 
-from rsedge.cuda.context import find_gpu
+from rsedge.cuda.context import current_context, find_gpu
 from rsedge.engines import Profile, cache
 from rsedge.engines.cache import cache_path, cached_engine
 from rsedge.model.manifest import manifest_path
 from tests.backends.spots import spot_model
 
 PROFILE = Profile((96, 128))
+
+
+def get_engine(model, *report):
+    with current_context(find_gpu()):
+        return cached_engine(model, PROFILE, find_gpu(), *report)
 
 
 def test_whatever_changes_the_engine_changes_its_key(machine):
@@ -37,10 +42,10 @@ def test_whatever_changes_the_engine_changes_its_key(machine):
     [(lambda path: None, 1), (lambda path: path.write_bytes(b"["), 2), (lambda path: manifest_path(path).unlink(), 2)],
 )
 def test_an_engine_is_built_again_only_if_it_is_damaged(machine, damage, builds):
-    first = cached_engine(spot_model(), PROFILE, find_gpu())
-    damage(first.path)
+    first = get_engine(spot_model())
+    damage(cache_path(spot_model(), PROFILE, find_gpu()))
 
-    assert cached_engine(spot_model(), PROFILE, find_gpu()).content == first.content
+    assert get_engine(spot_model()).manifest == first.manifest
     assert machine.calls["build"] == builds
 
 
@@ -57,7 +62,7 @@ def test_of_several_processes_that_want_an_engine_one_builds_it(machine, monkeyp
 
     def want():
         start.wait()
-        assert cached_engine(model, PROFILE, find_gpu()).manifest.profile == PROFILE
+        assert get_engine(model).manifest.profile == PROFILE
 
     monkeypatch.setattr(cache, "build_engine", build_slowly)
     processes = [context.Process(target=want) for _ in range(3)]
@@ -80,6 +85,6 @@ def test_the_wait_for_another_builder_can_be_given_up(machine):
 
     path.parent.mkdir(parents=True)
     with FileLock(path.with_suffix(".lock")), pytest.raises(KeyboardInterrupt):
-        cached_engine(spot_model(), PROFILE, find_gpu(), report)
+        get_engine(spot_model(), report)
 
     assert machine.calls["build"] == 0

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from rsedge import Runtime
-from rsedge.cuda.context import current_context
+from rsedge.cuda.context import current_context, find_gpu
 from rsedge.engines import Profile, build_engine, plugin
 from rsedge.engines.library import import_tensorrt, logger
 from rsedge.errors import DeviceError, InputError
@@ -29,10 +29,11 @@ def path(machine, tmp_path):
     return build_engine(spot_model(), tmp_path / "m.engine", PROFILE).path
 
 
-def test_tensorrt_alone_loads_the_engine_file(device, tmp_path):
+@pytest.mark.gpu
+def test_tensorrt_alone_loads_the_engine_file(real_tensorrt, tmp_path):
     path = build_engine(spot_model(), tmp_path / "m.engine", PROFILE).path
 
-    with current_context(device):
+    with current_context(find_gpu()):
         assert import_tensorrt().Runtime(logger()).deserialize_cuda_engine(path.read_bytes()) is not None
 
 
@@ -51,7 +52,14 @@ def test_an_engine_describes_itself_wherever_it_is_moved(path):
 
 @pytest.mark.parametrize(
     ("info", "settings"),
-    [({"conf": 0.4, "sigma": 0.6}, {"min_score": 0.4, "sigma": 0.6}), ({"nms_free": True}, {"method": "none"})],
+    [
+        ({"conf": 0.4, "sigma": 0.6}, {"min_score": 0.4, "sigma": 0.6}),
+        ({"nms_free": True}, {"method": "none"}),
+        (
+            {"conf": 0.01, "nms_iou": 0.6, "class_agnostic": True},
+            {"min_score": 0.01, "method": "hard", "overlap": "iou", "threshold": 0.6, "class_agnostic": True},
+        ),
+    ],
 )
 def test_the_engine_ends_in_the_plugin_with_the_models_thresholds(machine, tmp_path, info, settings):
     model = spot_model(**info)
@@ -71,11 +79,11 @@ def test_without_the_plugin_a_build_says_so_and_an_engine_that_needs_it_is_refus
 
     assert build_engine(spot_model(), path.with_name("raw.engine"), PROFILE).manifest.plugin is None
     assert "raw boxes and scores" in caplog.text
-    with pytest.raises(DeviceError, match=r"ends in the plugin, but .*libnvinfer-headers-dev"):
+    with pytest.raises(DeviceError, match=r"ends in the plugin, but .*NVIDIA/TensorRT.*TensorRT_ROOT"):
         Runtime(path)
 
 
-def test_an_engine_from_another_tensorrt_names_both_and_the_cure(machine, path):
+def test_an_engine_from_another_tensorrt_names_both_and_the_fix(machine, path):
     machine.tensorrt.__version__ = "11.1.0"
 
     with pytest.raises(DeviceError) as error:
@@ -85,7 +93,7 @@ def test_an_engine_from_another_tensorrt_names_both_and_the_cure(machine, path):
     assert str(error.value).endswith("rsedge export --model spots.onnx --fp16 --imgsz 96x128")
 
 
-def test_an_engine_from_another_gpu_names_both_and_the_cure(machine, tmp_path):
+def test_an_engine_from_another_gpu_names_both_and_the_fix(machine, tmp_path):
     spots = spot_model()
     model = Model(Path("my $(model).onnx"), spots.info, spots.content)
     build_engine(model, tmp_path / "m.engine", Profile((128, 128), 4, flexible=True))
@@ -143,6 +151,7 @@ def test_a_damaged_description_is_named(path, content):
     [
         ({"rsedge_engine": 2}, "has format 2, and this rsedge reads format 1"),
         ({"profile": {"input_hw": [96, 128], "batch": 0, "flexible": False}}, "is damaged"),
+        ({"profile": {"input_hw": [96, 128], "batch": 1, "flexible": True, "tuned_hw": [1]}}, "is damaged"),
         ({"plugin": {"sigma": -1}}, "is damaged"),
         ({"model": None}, "damaged description"),
     ],
@@ -194,17 +203,6 @@ def test_only_an_int8_graph_is_cast_on_its_way_to_the_builder(machine, tmp_path,
     assert any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in graph.initializer) == has_fp16
 
 
-def test_an_int8_graph_that_does_not_build_in_fp16_is_built_as_it_was_checked(machine, tmp_path, caplog):
-    model = load_model(write_model(tmp_path / "m.onnx", precision="int8"))
-    machine.faults.add("fp16")
-
-    graph = built_graph(build_engine(model, tmp_path / "m.engine", PROFILE))
-
-    assert graph.initializer == model.graph.graph.initializer
-    assert graph.node[-1].op_type == "RsedgeSoftNMS"
-    assert "Could not infer output types" in caplog.text
-
-
 def test_the_timing_cache_grows_with_each_build_and_survives_damage(path, own_cache):
     (timings,) = own_cache.glob("engines/*.timing")
     build_engine(spot_model(), path, PROFILE)
@@ -220,6 +218,7 @@ def test_the_build_reports_the_steps_of_its_two_outer_phases(machine, tmp_path):
 
     build_engine(spot_model(), tmp_path / "m.engine", PROFILE, report=lambda *step: steps.append(step))
 
+    assert steps.pop() == ("Checking the engine", 0, None)
     timing, optimising = "Building the engine: timing", "Building the engine: optimising"
     assert list(dict.fromkeys(steps)) == [
         *((timing, done, 2) for done in (0, 1, 2)),

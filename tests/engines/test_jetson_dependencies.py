@@ -15,13 +15,14 @@ def requirements_on(kernel):
 @pytest.mark.parametrize(
     ("kernel", "is_jetson"), [("5.15.148-tegra", True), ("6.8.12-tegra", True), ("6.8.0-45-generic", False)]
 )
-def test_an_install_leaves_jetpacks_opencv_and_tensorrt_working(kernel, is_jetson):
+def test_an_install_leaves_jetpacks_tensorrt_working_and_gives_a_container_opencv(kernel, is_jetson):
     requirements = requirements_on(kernel)
 
     def allows_numpy(version):
         return all(version in each.specifier for each in requirements if each.name == "numpy")
 
-    replaced = {"opencv-python-headless", "tensorrt"} & {each.name for each in requirements}
-    assert len(replaced) == (0 if is_jetson else 2)
+    names = {each.name for each in requirements}
+    assert "opencv-python-headless" in names
+    assert ("tensorrt" in names) != is_jetson
     assert allows_numpy("1.26.4")
     assert allows_numpy("2.2.0") != is_jetson

@@ -1,7 +1,7 @@
-"""NVIDIA's own parser and builder, through rsedge's builder. TensorRT-RTX needs no GPU to build."""
+"""NVIDIA's own parser and builder. TensorRT-RTX builds with no GPU; with one, each engine is also run and checked."""
 
+import copy
 import signal
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -9,27 +9,38 @@ import numpy as np
 import onnx
 import pytest
 
+from rsedge.cuda.context import Gpu
 from rsedge.engines import Profile, build_engine, library
-from rsedge.errors import InputError
-from rsedge.model import Model, ModelInfo, describe
-from rsedge.model.manifest import load_engine
-from rsedge_calibration import measure_ranges, quantise, to_fp16
+from rsedge.engines.plan import build_plan
+from rsedge.engines.profiles import batch_profile, wide_profile
+from rsedge.errors import RunnerError
+from rsedge.model import Model, ModelInfo, describe, load_model
+from rsedge.model.precision import fp16_model, int8_model
+from rsedge.util.progress import no_progress
+from rsedge_calibration import measure_ranges, quantise, to_fp16, to_fp32
+from rsedge_calibration.graphs import producers_of
+from rsedge_calibration.placement import feature_convolutions
 from rsedge_train.architectures import ARCHITECTURES
 from tests.backends.spots import spot_model
 
+AMPERE = Gpu(0, "Ampere", (8, 6), 8, 8 << 30, False, (13, 0))
+MOST = 0.5  # the builder rearranges or rescales the weights of the other layers
+SMALL = Profile((96, 128))
 
-@pytest.fixture(params=["TensorRT-RTX", pytest.param("installed", marks=pytest.mark.gpu)])
-def builder(request, monkeypatch):
-    if request.param == "installed":
-        request.getfixturevalue("real_gpu")
-        yield library.import_tensorrt()
-        return
-    rtx = pytest.importorskip("tensorrt_rtx")
-    request.getfixturevalue("stand_in_gpu")
+
+@pytest.fixture
+def build(monkeypatch):
+    pytest.importorskip("tensorrt_rtx")
     monkeypatch.setattr(library, "find_spec", lambda name: name == "tensorrt_rtx")
+    monkeypatch.setattr(library, "_make_logger", rtx_logger)
     library.import_tensorrt.cache_clear()
-    yield rtx
+    yield lambda graph, info, profile, report=no_progress: build_plan(
+        copy.deepcopy(graph), info, profile, AMPERE, report
+    )
     library.import_tensorrt.cache_clear()
+
+
+rtx_logger = cache(library._make_logger.__wrapped__)  # a real TensorRT may have made the process's own
 
 
 @cache
@@ -49,56 +60,76 @@ def untrained(arch, precision):
     return Model(Path(f"{arch}.onnx"), info, describe(graph, info))
 
 
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def share_of_weights_in(plan, graph, dtype):
+    """Of the convolutions whose weights `graph` holds as `dtype`, the share whose first bytes are in the plan."""
+    stored, producers = {tensor.name: tensor for tensor in graph.graph.initializer}, producers_of(graph.graph)
+    found = []
+    for layer in feature_convolutions(graph.graph):
+        name = producers[layer.input[1]].input[0] if layer.input[1] in producers else layer.input[1]
+        weights = onnx.numpy_helper.to_array(stored[name])
+        layouts = weights, weights.transpose(0, 2, 3, 1)
+        found.append(weights.dtype == dtype and any(each.tobytes()[:32] in plan for each in layouts))
+    return np.mean(found)
+
+
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_every_architecture_builds(builder, tmp_path, arch, precision):
-    engine = build_engine(untrained(arch, precision), tmp_path / "m.engine", Profile((384, 640)))
+def test_the_plan_of_every_architecture_holds_its_weights_in_the_precision_that_was_asked_for(build, arch):
+    half, int8 = untrained(arch, "fp16"), untrained(arch, "int8")
 
-    assert len(engine.content) > 1 << 20  # the smallest has more weights than that
-    assert load_engine(tmp_path / "m.engine").info.input_hw == (384, 640)
+    half_plan, int8_plan = (build(to_fp16(each.graph), each.info, Profile((384, 640))) for each in (half, int8))
 
-
-@pytest.mark.parametrize(
-    ("arch", "precision"), [("yolov5n-rca", "fp32"), ("yolov5n-rca", "int8"), ("yolo-hr-n", "fp16")]
-)
-def test_a_flexible_profile_builds(builder, tmp_path, arch, precision):
-    engine = build_engine(untrained(arch, precision), tmp_path / "m.engine", Profile((640, 640), 8, flexible=True))
-
-    assert len(engine.content) > 1 << 20
-    assert engine.info.input_hw is None
+    assert share_of_weights_in(half_plan, half.graph, np.float16) > MOST
+    assert share_of_weights_in(int8_plan, int8.graph, np.int8) > MOST
+    assert share_of_weights_in(half_plan, to_fp32(half.graph), np.float32) < 0.2
+    assert share_of_weights_in(half_plan, int8.graph, np.int8) < 0.2
 
 
-def test_a_graph_that_the_parser_refuses_is_named_with_the_cause(builder, tmp_path):
+@pytest.mark.parametrize("profile_of", [wide_profile, batch_profile])
+def test_the_profiles_that_a_runtime_asks_for_build(build, profile_of):
+    model = int8_model(load_model())
+
+    plan = build(to_fp16(model.graph), model.info, profile_of(model.info))
+
+    assert share_of_weights_in(plan, model.graph, np.int8) > MOST
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("convert", [fp16_model, int8_model])
+@pytest.mark.parametrize("profile_of", [lambda info: Profile((384, 640)), wide_profile, batch_profile])
+def test_on_a_gpu_the_bundled_model_passes_its_check_at_the_first_attempt(
+    real_tensorrt, tmp_path, caplog, convert, profile_of
+):
+    model = convert(load_model())
+
+    build_engine(model, tmp_path / "m.engine", profile_of(model.info))
+
+    assert [record.getMessage() for record in caplog.records if record.levelname == "WARNING"] == []
+
+
+def test_a_graph_that_the_parser_refuses_is_named_with_the_cause(build):
     model = spot_model()
     graph = onnx.load_from_string(model.content)
     graph.graph.node[-1].output[0] = "sum"
     graph.graph.node.append(onnx.helper.make_node("Det", ["sum"], ["boxes"]))
 
-    with pytest.raises(InputError, match=r"cannot read spots\.onnx .*Det"):
-        build_engine(replace(model, content=graph.SerializeToString()), tmp_path / "m.engine", Profile((96, 128)))
-
-    assert not (tmp_path / "m.engine").exists()
+    with pytest.raises(RunnerError, match=r"the parser refuses it: .*Det"):
+        build(graph, model.info, SMALL)
 
 
-def test_ctrl_c_stops_a_build_even_if_it_lands_in_the_logger(builder, tmp_path, monkeypatch):
-    reported, previous = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+def test_ctrl_c_stops_a_build_even_if_it_lands_in_the_logger(build, monkeypatch):
+    model, reported, previous = spot_model(), [], signal.signal(signal.SIGINT, signal.default_int_handler)
     monkeypatch.setattr(library.log, "debug", lambda *message: reported and signal.raise_signal(signal.SIGINT))
 
     with pytest.raises(KeyboardInterrupt):
-        build_engine(
-            spot_model(), tmp_path / "m.engine", Profile((96, 128)), report=lambda *step: reported.append(step)
-        )
+        build(model.graph, model.info, SMALL, lambda *step: reported.append(step))
 
     assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
-    assert not (tmp_path / "m.engine").exists()
 
 
-def test_the_build_reports_its_progress_and_stops_if_the_report_fails(builder, tmp_path):
+def test_the_build_reports_its_progress_and_stops_if_the_report_fails(build):
     def report(what, done, total):
         assert what.startswith("Building the engine")
         raise BrokenPipeError
 
     with pytest.raises(BrokenPipeError):
-        build_engine(spot_model(), tmp_path / "m.engine", Profile((96, 128)), report=report)
-
-    assert not (tmp_path / "m.engine").exists()
+        build(spot_model().graph, spot_model().info, SMALL, report)

@@ -7,8 +7,10 @@ import pytest
 from click.testing import CliRunner
 
 from rsedge import Runtime
+from rsedge.backends.devices import why_no_gpu
 from rsedge.cli import main
-from rsedge.engines import Profile, build_engine, library, requirements, why_no_gpu
+from rsedge.cuda import requirements
+from rsedge.engines import Profile, build_engine, library
 from rsedge.errors import DeviceError
 from tests.backends.spots import spot_model
 
@@ -56,8 +58,22 @@ def test_each_missing_part_has_its_fix(machine, monkeypatch, model_path, part, r
     parts = {each["name"]: each for each in json.loads(info("--model", model_path, "--json"))["machine"]}
 
     assert fix in why_no_gpu()
-    assert parts[part] == {"name": part, "ok": False, "detail": why_no_gpu()}
+    assert not parts[part]["ok"] and fix in parts[part]["detail"] and parts[part]["detail"] in why_no_gpu()
     assert parts["Default device"]["detail"] == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("release", "advice"), [(None, "put its nvcc on the PATH"), ("11.8", "is of CUDA 11.8"), ("12.6", "RSEDGE_CUDA=ON")]
+)
+def test_the_advice_for_missing_kernels_fits_the_nvcc_that_is_there(monkeypatch, tmp_path, release, advice):
+    monkeypatch.setattr(requirements, "find_library", lambda name: None)
+    monkeypatch.setenv("CUDACXX", str(nvcc := tmp_path / "nvcc"))
+    if release:
+        nvcc.write_text(f"#!/bin/sh\necho 'Cuda compilation tools, release {release}, V{release}.1'\n")
+        nvcc.chmod(0o755)
+
+    with pytest.raises(DeviceError, match=advice):
+        requirements.cuda_kernels()
 
 
 def test_info_shows_a_working_gpu_and_the_model(machine, model_path):
@@ -67,7 +83,7 @@ def test_info_shows_a_working_gpu_and_the_model(machine, model_path):
         "CUDA up to 12.6",
         "cuda:1 Stand-in (sm_86, 8 SMs), 8 GiB",
         "TensorRT 10.3.0",
-        "Default device cuda:0",
+        "Default device cuda:0, with TensorRT",
     ):
         assert expected in text
     assert "classes red, green, blue" in text

@@ -4,23 +4,21 @@ import numpy as np
 import pytest
 
 import rsedge
-import rsedge_calibration
 from rsedge.engines import Profile
-from rsedge.export import AccuracyError, ExportOptions, export_model
+from rsedge.errors import DeviceError
+from rsedge.export import ExportOptions, export_model
+from rsedge.model import load_model
 from rsedge.model.manifest import load_engine
-from rsedge_calibration.precision import to_fp16
-from tests.backends.devices import machine, own_cache, stand_in_gpu
 from tests.export import spots
 
-__all__ = ["machine", "own_cache", "stand_in_gpu"]
 pytestmark = pytest.mark.usefixtures("machine")
 
 
 @pytest.mark.parametrize(
     ("options", "profile"),
     [
-        ({"precision": "fp16"}, Profile((96, 96), flexible=True)),
-        ({"precision": "int8"}, Profile((96, 96), flexible=True)),
+        ({"precision": "fp16"}, Profile((1920, 1920), flexible=True, tuned_hw=(720, 1280))),
+        ({"precision": "int8", "imgsz": 96}, Profile((96, 96), flexible=True)),
         ({"precision": "int8", "imgsz": (64, 96), "batch": 4}, Profile((64, 96), 4)),
     ],
 )
@@ -36,20 +34,27 @@ def test_the_engine_is_built_beside_the_file_and_is_itself_checked(model, data, 
     assert sorted(np.column_stack([found.class_ids, found.boxes]).tolist()) == sorted(objects)
 
 
-def test_an_engine_that_computes_wrongly_is_caught_though_its_onnx_file_is_right(model, data, monkeypatch):
-    earlier = {path: path.read_bytes() for path in export_model(model, ExportOptions("int8", data=data)).written}
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_a_wrong_engine_is_never_written_nor_one_of_another_precision(machine, model, data, precision):
+    exported = export_model(model, ExportOptions(precision, data=data, device="cpu")).model
+    machine.faults.add("wrong fp16" if precision == "fp16" else "wrong outputs")
 
-    def miscompile(graph):
-        graph = to_fp16(graph)
-        bias = next(tensor for tensor in graph.graph.initializer if tensor.name.startswith("head_b"))
-        bias.raw_data = np.full(2, -30, np.float16).tobytes()
-        return graph
+    export = export_model(exported, ExportOptions(precision, out=exported.with_name("copy.onnx")))
+    for options in ExportOptions(precision), ExportOptions(precision, out=exported.with_name("b.onnx"), device="cuda"):
+        with pytest.raises(DeviceError, match="differ from the CPU's"):
+            export_model(exported, options)
 
-    monkeypatch.setattr(rsedge_calibration, "to_fp16", miscompile)
-    with pytest.raises(AccuracyError, match=r"TensorRT.* loses 100"):
-        export_model(model, ExportOptions("int8", data=data))
+    assert export.engine is None and load_model(export.model).info.precision == precision
+    assert any("No engine was built" in note and "differ from the CPU's" in note for note in export.notes)
+    assert not list(exported.parent.glob("*.engine"))
 
-    assert len(earlier) == 4 and all(path.read_bytes() == content for path, content in earlier.items())
+
+def test_a_run_of_the_exported_file_uses_the_engine_that_the_export_built(machine, model):
+    with rsedge.Runtime(export_model(model).model) as runtime:
+        assert len(runtime.detect(spots.scene(1)[0])) > 0
+        assert "TensorRT" in runtime.description
+
+    assert machine.calls["build"] == 1
 
 
 def test_on_the_device_an_exported_file_gets_its_engine_and_is_left_alone(model, data):

@@ -11,7 +11,7 @@ import PIL.Image
 import pytest
 
 from rsedge import RsedgeError, Runtime
-from rsedge.backends import devices
+from rsedge.backends.registry import GpuRunner
 from rsedge.errors import DeviceError, InputError
 from rsedge.imaging.arrays import as_pixels
 from rsedge.model import BUNDLED_MODEL
@@ -173,7 +173,7 @@ def test_a_frame_on_the_gpu_that_cannot_be_read_is_refused(spots, frame, pixel_f
 
 
 def test_auto_says_what_it_chose_and_why_and_cuda_never_falls_back(monkeypatch, caplog, capfd):
-    monkeypatch.setattr(devices, "why_no_gpu", lambda index: f"There is no GPU {index}")
+    monkeypatch.setattr(GpuRunner, "why_not", lambda self, index: f"There is no GPU {index}")
     caplog.set_level(logging.INFO)
 
     Runtime(spot_model()).detect(PICTURE)

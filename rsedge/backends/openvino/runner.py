@@ -26,7 +26,7 @@ class OpenVinoRunner:
     def __init__(self, model: Model, *, throughput: bool = False) -> None:
         # On Arm, OpenVINO computes INT8 convolutions in FP32, and the Q/DQ pairs only add to the work.
         on_arm = platform.machine().lower() in ("aarch64", "arm64")
-        self._model = model = (on_arm and model.float_source) or model
+        self.model = model = (on_arm and model.float_source) or model
         self.description = f"CPU (OpenVINO {VERSION}, {'INT8' if model.info.precision == 'int8' else 'FP32'})"
         self.streams = min(cores(), _MAX_STREAMS) if throughput else 1
         self._networks: dict[tuple[int, int], _Network] = {}  # replaced and never changed, so reading needs no lock
@@ -56,7 +56,7 @@ class OpenVinoRunner:
             while len(kept) > 1 and math.prod(input_hw) + sum(math.prod(hw) for hw, _ in kept) > _MAX_PIXELS:
                 del kept[0]
             self._networks = dict(kept)
-            network = _Network(compile_model(self._model, input_hw, self.streams))
+            network = _Network(compile_model(self.model, input_hw, self.streams))
             self._networks = {} if self._closed else {**self._networks, input_hw: network}
             return network
 

@@ -1,0 +1,103 @@
+"""The check must pass what rounding does and fail what a broken engine does, in FP32 and in INT8."""
+
+import platform
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from click.testing import CliRunner
+
+from rsedge.backends.registry import open_openvino
+from rsedge.cli import main
+from rsedge.imaging.letterbox import to_tensor
+from rsedge.model import load_model
+from rsedge.model.bundled import default_model
+from rsedge.ops.agreement import Reference
+from rsedge.structures.layout import whole_layout
+from rsedge_calibration import session, to_fp16, to_fp32
+from rsedge_calibration.graphs import producers_of
+from tests.backends.spots import spot_model
+from tests.export import spots
+
+HW = 192, 320
+
+
+@pytest.fixture(scope="module", params=["float", "int8"])
+def case(request):
+    model = load_model() if request.param == "float" else default_model()
+    return model, Reference(model, HW)
+
+
+def outputs_of(graph, reference):
+    boxes, scores = session.open_session(graph).run(
+        ["boxes", "scores"], {"images": to_tensor(np.stack(reference.images))}
+    )
+    return list(zip(boxes, scores, strict=True))
+
+
+def test_another_correct_runner_agrees(case):
+    model, reference = case
+    predictions = open_openvino(model).predict(reference.images, whole_layout(HW, HW))
+
+    assert reference.compare([(boxes[0].copy(), scores[0].copy()) for boxes, scores in predictions]).agrees
+    assert reference.compare(outputs_of(to_fp16(model.graph), reference)).agrees
+
+
+def test_one_concat_with_its_halves_mixed_up_does_not(case):
+    model, reference = case
+    graph = to_fp32(model.graph)
+    order = [node.op_type for node in graph.graph.node]
+    after_concat = graph.graph.node[order.index("Conv", order.index("Concat"))]
+    weights = after_concat.input[1]
+    if dequantise := producers_of(graph.graph).get(weights):
+        weights = dequantise.input[0]
+    layer = next(tensor for tensor in graph.graph.initializer if tensor.name == weights)
+    values = onnx.numpy_helper.to_array(layer)
+    layer.CopyFrom(onnx.numpy_helper.from_array(np.roll(values, values.shape[1] // 2, axis=1), layer.name))
+
+    assert not reference.compare(outputs_of(graph, reference)).agrees
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda outputs: [outputs[0], outputs[0]],
+        lambda outputs: [(boxes, 0 * scores) for boxes, scores in outputs],
+        lambda outputs: [(boxes + 4, scores) for boxes, scores in outputs],
+        lambda outputs: [(boxes, scores * np.nan) for boxes, scores in outputs],
+        lambda outputs: [(boxes[1:], scores[1:]) for boxes, scores in outputs],
+    ],
+    ids=["stale", "zero", "shifted", "NaN", "short"],
+)
+def test_spoilt_outputs_do_not(case, spoil):
+    _, reference = case
+
+    assert not reference.compare(spoil(reference.outputs)).agrees
+
+
+@pytest.fixture
+def orin_at_30_watts(monkeypatch, tmp_path):
+    (tmp_path / "online").write_text("0-7\n")
+    (tmp_path / "present").write_text("0-11\n")
+    monkeypatch.setattr(session, "_CPUS", tmp_path)
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    monkeypatch.setattr(session.importlib.metadata, "version", lambda package: "1.23.2")
+    monkeypatch.delitem(sys.modules, "onnxruntime", raising=False)
+
+
+def test_where_onnx_runtime_would_abort_the_reference_does_without_it(request):
+    expected = Reference(spot_model(gain=4), (64, 96))
+    request.getfixturevalue("orin_at_30_watts")
+
+    assert expected.compare(Reference(spot_model(gain=4), (64, 96)).outputs).agrees
+    assert "onnxruntime" not in sys.modules
+
+
+def test_where_onnx_runtime_would_abort_calibration_says_what_to_do(orin_at_30_watts, tmp_path):
+    model, data = spots.write_model(tmp_path / "m.onnx"), spots.write_dataset(tmp_path / "data")
+
+    result = CliRunner().invoke(main, ["export", "--int8", "--model", str(model), "--data", str(data)])
+
+    assert result.exit_code == 1 and "only 0-7 are on" in result.output and "nvpmodel" in result.output
+    assert "onnxruntime" not in sys.modules
