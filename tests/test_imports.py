@@ -44,7 +44,19 @@ def test_only_commands_import_the_command_line():
 # Each part of the package may import only from those before it.
 ORDER = (
     *("version", "errors", "util", "structures", "native", "model", "imaging", "ops", "cuda", "engines", "backends"),
-    *("sources", "tracking", "geo", "datasets", "synthetic", "outputs", "runtime", "evaluation", "export", "app"),
+    *(
+        "sources",
+        "tracking",
+        "geo",
+        "survey",
+        "datasets",
+        "synthetic",
+        "outputs",
+        "runtime",
+        "evaluation",
+        "export",
+        "app",
+    ),
     *("cli", "__main__", "__init__"),
 )
 

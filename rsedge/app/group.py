@@ -34,6 +34,8 @@ class JobGroup:
         bands: Sequence[int] | None = None,
         serve: str | None = None,
         other_inputs: Sequence[Path] = (),
+        summary: str | None = None,
+        crops: str | None = None,
         **options: Any,
     ) -> None:
         self._names = names
@@ -54,7 +56,13 @@ class JobGroup:
             for index, source in sources.items():
                 own = targets if len(names) == 1 else [target_of_source(target, index) for target in targets]
                 port = serve and re.sub(r"[1-9]\d*$", lambda found: str(int(found[0]) + index), serve)  # noqa: B023
-                self._jobs[index] = Job(source, own, serve=port, other_inputs=inputs, **options)
+                named = {"summary": summary, "crops": crops and f"{crops}/"}
+                counts: dict[str, Any] = {
+                    key: target_of_source(name, index) if len(names) > 1 else name
+                    for key, name in named.items()
+                    if name
+                }
+                self._jobs[index] = Job(source, own, serve=port, other_inputs=inputs, **options, **counts)
             self._sources = stack.pop_all()
 
     @property

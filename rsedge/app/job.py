@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rsedge.app.summary import Summary
+from rsedge.errors import InputError
 from rsedge.outputs import Output
 from rsedge.outputs.background import BackgroundWriter
-from rsedge.outputs.finds import check_mappable
+from rsedge.outputs.finds import check_mappable, check_tracked
 from rsedge.outputs.result import Result
 from rsedge.outputs.tables import StdoutOutput
-from rsedge.outputs.targets import is_address, is_map, plan_files, target_for
+from rsedge.outputs.targets import is_address, is_map, plan_files, shows_each_object_once, survey_targets, target_for
 from rsedge.runtime import Runtime, Stream
 from rsedge.sources import Source
 from rsedge.sources.finding import is_still
@@ -22,6 +23,7 @@ from rsedge.util.progress import ProgressFn, no_progress
 if TYPE_CHECKING:
     from rsedge.geo.locator import Telemetry
     from rsedge.geo.pose import Camera
+    from rsedge.survey import Survey
 
 _FILE_BACKLOG = 4
 
@@ -39,10 +41,14 @@ class Job:
         max_frames: int | None = None,
         other_inputs: Sequence[Path] = (),
         overwrite: bool = False,
+        summary: str | None = None,
+        crops: str | None = None,
     ) -> None:
         self._source, self._targets, self._serve, self._show = source, targets, serve, show
         self._max_frames = max_frames
         files = [target_for(name, source, max_frames) for name in targets if name != "-" and not is_address(name)]
+        files += survey_targets(summary, crops, source)
+        self._counting = [*filter(shows_each_object_once, targets), *filter(None, (summary, crops))]
         self._claim, self._files = plan_files(files, source, other_inputs=other_inputs, overwrite=overwrite)
         if "-" in targets:
             self._files.append(StdoutOutput(is_only_output=set(targets) == {"-"} and serve is None and not show))
@@ -60,18 +66,21 @@ class Job:
         track: bool | None = None,
         telemetry: "Telemetry | None" = None,
         camera: "Camera | None" = None,
+        survey: "Survey | None" = None,
         report: ProgressFn = no_progress,
     ) -> Summary:
-        """With `track` at None, video is tracked if a map is asked for, since a map shows each object once."""
+        """With `track` at None, objects are tracked if an output shows each of them once."""
 
         def report_or_stop(what: str, done: float, total: float | None) -> None:
             if self._stopped:  # a raster is one frame, which can take minutes
                 raise CancelledError
             report(what, done, total)
 
+        if track is False and survey is not None and survey.zones:
+            raise InputError("Zones and lines count tracked objects. Leave out --no-track.")
         source, summary = self._source, Summary()
         total = min(filter(None, (source.length, self._max_frames)), default=None)
-        stream = Stream(runtime, track=self._tracks(track), telemetry=telemetry, camera=camera)
+        stream = Stream(runtime, track=self._tracks(track), telemetry=telemetry, camera=camera, survey=survey)
         results = stream.run(source, max_frames=self._max_frames, report=report_or_stop)
         with ExitStack() as claimed, ExitStack() as stack:
             outputs = self._open_outputs(stack)
@@ -88,20 +97,23 @@ class Job:
         summary.stop_clock()
         summary.dropped, summary.outages, summary.problems = source.dropped, source.outages, list(source.problems)
         summary.incomplete = self._stopped and not source.live and summary.frames != total
-        summary.distinct = stream.counts if stream.tracker else None
         return summary
 
     def _begin(self, first: Result, stack: ExitStack) -> None:
         """Until now, a run that fails has cost nothing."""
         for target in filter(is_map, self._targets):
             check_mappable(first, Path(target))
+        for target in self._counting:
+            check_tracked(first, Path(target))
         stack.enter_context(self._claim).clear()
 
     def _tracks(self, track: bool | None) -> bool:
         if track is not None:
             return track
-        only_stills = self._source.paths and all(map(is_still, self._source.paths))
-        return not only_stills and any(map(is_map, self._targets))
+        stills = list(map(is_still, self._source.paths))
+        if stills and all(stills):
+            return len(stills) > 1 and bool(self._counting)
+        return bool(self._counting) or self._serve is not None
 
     def _open_outputs(self, stack: ExitStack) -> list[Output]:
         """Viewers come first: they take a result without waiting, while a file may make it wait."""

@@ -4,20 +4,24 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rsedge.outputs.result import Result
 from rsedge.util.text_tables import printable
 
-_MAX_PROBLEMS = 10
+if TYPE_CHECKING:
+    from rsedge.survey.tally import Tally
+
+_MAX_PROBLEMS = _MAX_ZONES = 10
 
 
 @dataclass
 class Summary:
     frames: int = 0
     counts: Counter[str] = field(default_factory=Counter)  # detections by class, over all frames
-    distinct: Mapping[str, int] | None = None  # tracked objects by class
+    tally: "Tally | None" = None  # the latest, under tracking
     tiled_frames: int = 0
     tiles: int = 0
     truncated_frames: int = 0
@@ -33,6 +37,7 @@ class Summary:
     def add(self, result: Result) -> None:
         self._first_result = self._first_result or time.perf_counter()
         self.frames += 1
+        self.tally = result.tally
         self.tiled_frames += result.tiles > 0
         self.tiles += result.tiles
         self.truncated_frames += result.detections.truncated
@@ -46,8 +51,8 @@ class Summary:
 
     def lines(self) -> list[str]:
         lines = [self._speed(), _tally(self.counts, "detection")]
-        if self.distinct is not None:
-            lines.append(_tally(self.distinct, "distinct tracked object"))
+        if self.tally is not None:
+            lines += [_tally(self.tally.distinct, "distinct tracked object"), *_zones_and_lines(self.tally)]
         if self.tiled_frames:
             pictures = _count(self.tiled_frames, "picture")
             lines.append(
@@ -78,6 +83,17 @@ class Summary:
         if self.frames < 10:  # the first few are detected together, so they give no rate
             return whole
         return f"{whole}, {(self.frames - 1) / (self._ended - self._first_result):.1f} a second after the first"
+
+
+def _zones_and_lines(tally: "Tally") -> list[str]:
+    lines = [f"In {name}, {_tally(zone['distinct'], 'object')}" for name, zone in tally.zones.items()]
+    lines += [
+        f"Across {name}, {sum(line['forward'].values()):,} forward and {sum(line['backward'].values()):,} backward"
+        for name, line in tally.lines.items()
+    ]
+    if len(lines) > _MAX_ZONES:
+        lines[_MAX_ZONES:] = [f"and {len(lines) - _MAX_ZONES:,} more zones and lines, which --summary gives"]
+    return lines + tally.warnings()
 
 
 def _count(number: int, noun: str) -> str:

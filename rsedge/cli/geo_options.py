@@ -43,6 +43,12 @@ _OPTIONS = (
         type=click.Choice(["lat-lon", "lon-lat"], case_sensitive=False),
         help="The order in the subtitles' GPS(a, b), where they do not show it.",
     ),
+    click.option(
+        "--takeoff",
+        metavar="METRES|LAT,LON",
+        callback=lambda context, option, text: _takeoff(text),
+        help="For --dem: the take-off point's elevation, or its position.",
+    ),
     click.option("--trust-tags", is_flag=True, help="Use the recorded angles, though other tags cast doubt on them."),
 )
 
@@ -53,7 +59,7 @@ def geo_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_camera(**options: Any) -> None:
         count = len(options.get("source_names", [None]))
-        shared = {name: options.pop(name) for name in ("gps_order", "trust_tags")}
+        shared = {name: options.pop(name) for name in ("gps_order", "trust_tags", "takeoff")}
         own = {name: for_each_source(name, options.pop(name), count) for name in ("telemetry", *_CAMERA_OPTIONS)}
         cameras = [_camera(shared | {name: own[name][index] for name in _CAMERA_OPTIONS}) for index in range(count)]
         command(cameras=cameras, telemetry=own["telemetry"], **options)
@@ -67,6 +73,15 @@ def for_each_source(name: str, values: tuple[Any, ...], count: int) -> list[Any]
         option = f"--{name.replace('_', '-')}"
         raise click.UsageError(f"{option} is given {len(values)} times. Give it once, or once for each --source.")
     return list(values) if len(values) == count else [values[0] if values else None] * count
+
+
+def _takeoff(text: str | None) -> float | tuple[float, ...] | None:
+    if text is None:
+        return None
+    numbers = tuple(map(click.FLOAT, text.split(",")))
+    if len(numbers) > 2:
+        raise click.BadParameter("Give one number of metres, or a latitude and a longitude.")
+    return numbers if len(numbers) == 2 else numbers[0]
 
 
 def _camera(known: dict[str, Any]) -> "Camera":

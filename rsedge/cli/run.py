@@ -11,11 +11,13 @@ from rsedge.cli.geo_options import geo_options
 from rsedge.cli.options import overwrite_option, runtime_options
 from rsedge.cli.progress import progress_bar
 from rsedge.cli.signals import stopping_on_signals
+from rsedge.cli.survey_options import survey_options
 from rsedge.util.progress import ProgressFn
 
 if TYPE_CHECKING:
     from rsedge.app.summary import Summary
     from rsedge.geo.pose import Camera
+    from rsedge.survey import Survey
 
 
 @click.command("run")
@@ -33,11 +35,16 @@ if TYPE_CHECKING:
     "targets",
     multiple=True,
     metavar="TARGET",
-    help="A .jsonl, .csv, .json (COCO), .geojson, .mp4, .jpg or .png file; a folder; - for JSON Lines on stdout; or an "
-    "rtsp://, udp:// or rtp:// address. May be repeated.  [default: stdout, unless that is a terminal]",
+    help="A .jsonl, .csv, .json (COCO), .geojson, .kml, .gpkg, .html (a report), .mp4, .jpg or .png file; a folder; "
+    "- for JSON Lines on stdout; or an rtsp://, udp:// or rtp:// address. May be repeated.  "
+    "[default: stdout, unless that is a terminal]",
 )
 @overwrite_option
-@click.option("--track/--no-track", default=None, help="Follow and count objects.  [default: only for .geojson]")
+@click.option(
+    "--track/--no-track",
+    default=None,
+    help="Follow and count objects.  [default: for maps, reports, counts and --serve]",
+)
 @click.option(
     "--serve",
     is_flag=False,
@@ -49,6 +56,7 @@ if TYPE_CHECKING:
 @click.option("--max-frames", type=click.IntRange(min=1), help="Stop after this many frames.")
 @runtime_options
 @geo_options
+@survey_options
 def command(
     source_names: tuple[str, ...],
     targets: tuple[str, ...],
@@ -59,6 +67,10 @@ def command(
     max_frames: int | None,
     telemetry: list[Path | None],
     cameras: "list[Camera]",
+    surveys: "list[Survey]",
+    survey_files: list[Path],
+    summary: str | None,
+    crops: str | None,
     **options: Any,
 ) -> None:
     """Detect objects in videos, images, a camera or a stream.
@@ -69,9 +81,9 @@ def command(
     from rsedge.app.job import Job
     from rsedge.runtime import Runtime
 
-    if not (targets or serve or show or (sys.stdout and sys.stdout.isatty())):
+    if not (targets or summary or crops or serve or show or (sys.stdout and sys.stdout.isatty())):
         targets = ("-",)
-    inputs = [path for path in (options["model"], *telemetry) if path]
+    inputs = [path for path in (options["model"], *telemetry, *survey_files) if path]
     group = JobGroup(
         source_names,
         targets,
@@ -81,16 +93,25 @@ def command(
         max_frames=max_frames,
         other_inputs=inputs,
         overwrite=overwrite,
+        summary=summary,
+        crops=crops,
     )
 
     def run_job(job: Job, index: int, report: ProgressFn) -> "Summary":
-        return job.run(runtime, track=track, telemetry=telemetry[index], camera=cameras[index], report=report)
+        return job.run(
+            runtime,
+            track=track,
+            telemetry=telemetry[index],
+            camera=cameras[index],
+            survey=surveys[index],
+            report=report,
+        )
 
     with closing(group), Runtime(**options) as runtime, stopping_on_signals(group.stop, runtime.close) as signals:
         with progress_bar() as report:
             group.run(run_job, report)
         click.echo("\n".join(group.lines()), err=True)
-    if not targets:
+    if not (targets or summary or crops):
         click.echo("Nothing was saved. Add --out, as in --out found.jsonl --out found.mp4", err=True)
     if group.is_incomplete and signals:
         sys.exit(128 + signals[0])

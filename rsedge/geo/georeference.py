@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.errors import InputError, needs_extra
-from rsedge.geo.view import GroundView
+from rsedge.geo.view import MapView
 from rsedge.imaging.frames import Frame
 from rsedge.imaging.images import read_header
 from rsedge.imaging.raster import GeoTags, GeoTiff
@@ -25,7 +25,7 @@ _QUADRATIC_FROM = 6  # control points, as gdalwarp chooses
 _MAX_MISFIT = 0.01  # of the span of the control points
 
 
-def map_view(frame: Frame) -> GroundView | None:
+def map_view(frame: Frame) -> MapView | None:
     """None for a picture that is no map."""
     path, hw = Path(frame.source), (frame.height, frame.width)
     if isinstance(frame.pixels, GeoTiff):
@@ -45,7 +45,7 @@ def map_view(frame: Frame) -> GroundView | None:
         positions[:, 1] -= 360 * np.round(positions[:, 1] / 360)
         return positions
 
-    return GroundView(hw, lat_lon)
+    return MapView(lat_lon, hw)
 
 
 def read_georeference(path: Path, tags: GeoTags, hw: tuple[int, int]) -> tuple[PointMap, str] | None:

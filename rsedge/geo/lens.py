@@ -25,6 +25,16 @@ class Lens:
             ideal = (seen - tangential) / radial
         return ideal
 
+    def to_pixels(self, from_camera: NDArray[np.float64], hw: tuple[int, int], focal: float) -> NDArray[np.float64]:
+        """(N, 3) points right of, below and ahead of the camera, as homogeneous pixels."""
+        across, ahead = from_camera[:, :2].copy(), from_camera[:, 2:]
+        if self.distortion:  # the model folds back on itself outside the picture
+            corner = np.hypot(*self.to_rays(np.zeros((1, 2)), hw, focal)[0])
+            shown = np.hypot(*across.T) < corner * ahead[:, 0]
+            radial, tangential = self._terms(across[shown] / ahead[shown])
+            across[shown] = across[shown] * radial + tangential * ahead[shown]
+        return np.hstack([across * (focal, focal * self.pixel_aspect) + ahead * self._principal_point(hw), ahead])
+
     def turned(self, quarters_clockwise: int, hw: tuple[int, int]) -> "Lens":
         """The lens of a picture that was turned, and then has the size `hw`."""
         turn, sideways = 1j**quarters_clockwise, quarters_clockwise % 2

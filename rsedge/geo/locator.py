@@ -6,16 +6,17 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rsedge.errors import InputError, RsedgeError
 from rsedge.geo.pose import Camera, Pose, complete
 from rsedge.geo.pose_source import NoPoseError, PoseSource
 from rsedge.geo.subtitle_poses import SubtitlePoses
-from rsedge.geo.view import GroundView
+from rsedge.geo.view import CameraView, GroundView, UnknownView
 from rsedge.imaging.frames import Frame
-from rsedge.structures.boxes import centres
-from rsedge.structures.detections import Detections
+
+if TYPE_CHECKING:
+    from rsedge.geo.terrain import Terrain
 
 logger = logging.getLogger(__name__)
 
@@ -25,16 +26,23 @@ _MAX_WARNINGS = 10
 _VIDEOS_AT_ONCE = 4  # frames are read ahead of those that are located
 
 
-def place(detections: Detections, pose: Pose, hw: tuple[int, int]) -> Detections:
-    """The same detections, with the ground positions of their centres in a picture of size `hw`."""
-    return replace(detections, lat_lon=pose.lat_lon(centres(detections.boxes), hw))
-
-
 class Locator:
     """Locates the frames of one stream, and says once why any cannot be."""
 
-    def __init__(self, telemetry: Telemetry | None = None, camera: Camera | None = None) -> None:
+    def __init__(
+        self,
+        telemetry: Telemetry | None = None,
+        camera: Camera | None = None,
+        dem: str | os.PathLike[str] | None = None,
+    ) -> None:
         self._camera = camera or Camera()
+        self._terrain: Terrain | None = None
+        if dem is not None:
+            from rsedge.geo import terrain
+
+            self._terrain = terrain.Terrain(Path(dem), self._camera)
+        elif self._camera.takeoff is not None:
+            raise InputError("--takeoff places the flight on a terrain model. Give that with --dem.")
         self._pose_of = telemetry if callable(telemetry) else None
         self._named = Path(telemetry) if isinstance(telemetry, str | os.PathLike) else None
         self._poses = telemetry if isinstance(telemetry, PoseSource) else None
@@ -43,11 +51,6 @@ class Locator:
         self._latest: GroundView | None = None
         self._said: set[str] = set()
         self._lock = threading.RLock()
-
-    def locate(self, frame: Frame, detections: Detections, pose: Pose | None = None) -> Detections:
-        """`lat_lon` stays None for a source without any positions, and is NaN where only a moment or a ray has none."""
-        view = self.view(frame, pose)
-        return detections if view is None else replace(detections, lat_lon=view.lat_lon(centres(detections.boxes)))
 
     def resolution(self, frame: Frame, pose: Pose | None = None) -> float | None:
         """Metres a pixel at the picture's centre, where that is known. It can be asked ahead, from another thread.
@@ -61,55 +64,64 @@ class Locator:
         return None if view is None else view.resolution()
 
     def view(self, frame: Frame, pose: Pose | None = None) -> GroundView | None:
-        """None for a source that has no positions at all. Call it once for each frame, in order."""
+        """None for a source that has neither positions nor a scale. Call it once for each frame, in order."""
         self._latest = self._view(frame, pose)
         return self._latest
 
     def _view(self, frame: Frame, pose: Pose | None) -> GroundView | None:
-        if pose is not None:
-            return self._from_pose(frame, pose)
-        if self._pose_of is not None:
-            return self._from_pose(frame, self._pose_of(frame))
+        if pose is None and self._pose_of is not None and (pose := self._pose_of(frame)) is None:
+            return UnknownView((frame.height, frame.width))
         with self._lock:
-            if self._named is not None:
+            if pose is None and self._named is not None:
                 self._check_one_video(frame)
             try:
-                if self._poses is None and frame.still:
-                    return self._still_view(frame)
-                poses = self._poses or self._subtitles_of(frame)
-                return None if poses is None else self._from_pose(frame, self._pose_from(poses, frame))
+                return self._recorded_view(frame) if pose is None else self._given_view(frame, pose)
+            except NoPoseError as error:
+                some = f"Some frames of {frame.source} have no positions, the first at {frame.time:.1f} s."
+                self._warn(f"No positions for {frame.source}." if frame.still else some, str(error))
+                return None if frame.still else UnknownView((frame.height, frame.width))
             except RsedgeError as error:
                 self._warn(f"No positions for {frame.source}.", str(error))
                 return None
 
-    def _from_pose(self, frame: Frame, pose: Pose | None) -> GroundView:
-        if pose is None:
-            return GroundView.unknown((frame.height, frame.width))
+    def _given_view(self, frame: Frame, pose: Pose) -> GroundView:
+        """The height of a user's own pose is above the ground below it."""
+        if self._terrain is not None and pose.altitude is None:
+            pose = replace(pose, altitude=self._terrain.ground(pose.lat, pose.lon) + pose.height)
+        return self._camera_view(frame, pose)
+
+    def _recorded_view(self, frame: Frame) -> GroundView | None:
+        fields: dict[str, Any] | None = None
+        poses = self._poses
+        if poses is None and frame.still:
+            from rsedge.geo.georeference import map_view
+            from rsedge.geo.photo import photo_fields
+
+            if view := map_view(frame):
+                return view
+            fields = photo_fields(frame, self._camera)
+        elif poses := poses or self._subtitles_of(frame):
+            fields = complete(poses.fields_at(frame), self._camera, poses.description)
+        if fields is None:
+            if not self._camera.gives_scale:
+                return None
+            anywhere: dict[str, Any] = {"lat": 0, "lon": 0, "yaw": 0, **self._camera.known}
+            return self._camera_view(frame, Pose(**anywhere), is_placed=False)
+        if self._terrain is not None:
+            fields = self._terrain.over_ground(fields, poses.home if isinstance(poses, SubtitlePoses) else None)
+        try:
+            return self._camera_view(frame, Pose(**fields))
+        except InputError:
+            reason = "The aircraft is not above its take-off point, or an angle is out of range. See --height."
+            raise NoPoseError(reason) from None
+
+    def _camera_view(self, frame: Frame, pose: Pose, *, is_placed: bool = True) -> GroundView:
         if frame.pixel_aspect != 1:
             pose = replace(pose, lens=replace(pose.lens, pixel_aspect=frame.pixel_aspect))
-        return GroundView.from_pose(pose, (frame.height, frame.width))
-
-    def _still_view(self, frame: Frame) -> GroundView | None:
-        from rsedge.geo.georeference import map_view
-        from rsedge.geo.photo import photo_pose
-
-        if view := map_view(frame):
-            return view
-        pose = photo_pose(frame, self._camera)
-        return None if pose is None else self._from_pose(frame, pose)
-
-    def _pose_from(self, poses: PoseSource, frame: Frame) -> Pose | None:
-        try:
-            fields = complete(poses.fields_at(frame), self._camera, poses.description)
-        except NoPoseError as error:
-            reason = str(error)
-        else:
-            try:
-                return Pose(**fields)
-            except InputError:
-                reason = "The aircraft is not above its take-off point, or an angle is out of range. See --height."
-        self._warn(f"Some frames of {frame.source} have no positions, the first at {frame.time:.1f} s.", reason)
-        return None
+        relief = None
+        if self._terrain is not None and pose.altitude is not None:
+            relief = self._terrain.relief(pose.lat, pose.lon, pose.altitude)
+        return CameraView(pose, (frame.height, frame.width), relief, is_placed=is_placed)
 
     def _subtitles_of(self, frame: Frame) -> SubtitlePoses | None:
         """Those that were named, or else the video's own. What is wrong with them is raised once."""
@@ -120,6 +132,8 @@ class Locator:
             poses = self._subtitles or (SubtitlePoses.of_video(Path(source), self._camera) if is_file else None)
             if poses is not None:
                 poses.check_video(Path(source))
+            elif self._camera.gives_scale:
+                logger.info("Sizes come from --height, --pitch and --fov. Positions would need --telemetry.")
             elif self._camera.known and frame.captured_at is not None:
                 raise InputError("A live source needs each frame's pose, which Runtime.stream takes as telemetry=.")
             elif self._camera.known:

@@ -12,7 +12,7 @@ from rsedge.geo.lens import Lens
 from rsedge.geo.photo_edits import doubts_of_framing
 from rsedge.geo.photo_lens import focal_and_lens
 from rsedge.geo.photo_tags import PhotoTags, as_number, as_text, read_photo_tags
-from rsedge.geo.pose import Camera, Pose, complete, right_way_up
+from rsedge.geo.pose import Camera, complete, right_way_up
 from rsedge.imaging.frames import Frame
 from rsedge.imaging.orientation import Orientation
 
@@ -20,11 +20,11 @@ _MAX_GPS_MISMATCH = 1e-4  # degrees: 11 m
 _ORIGINAL = "Use the camera's original"
 
 
-def photo_pose(frame: Frame, camera: Camera) -> Pose | None:
-    """None for a picture that says nothing of its place. An `InputError` names what is missing or in doubt."""
+def photo_fields(frame: Frame, camera: Camera) -> dict[str, Any] | None:
+    """Those of its `Pose`. None if it says nothing of its place. An error names what is missing or in doubt."""
     tags = read_photo_tags(Path(frame.source))
     position = _exif_position(tags) or _dji_position(tags)
-    if not position and not camera.known:
+    if not position and (camera.gives_scale or not camera.known):
         return None
     hw, orientation = (frame.height, frame.width), Orientation.from_exif(tags.exif.get(Base.Orientation))
     focal, lens = focal_and_lens(tags, orientation.swapped(hw))
@@ -38,7 +38,7 @@ def photo_pose(frame: Frame, camera: Camera) -> Pose | None:
         pitch = (recorded | camera.known).get("pitch", math.nan)
         settle([*_doubts_of_pose(tags), *doubts_of_framing(tags, frame, pitch)], camera)
     fields = complete(recorded, camera, "The photo's tags")
-    return Pose(**fields, lens=lens.turned(turns, hw) if camera.fov is None else Lens())
+    return fields | {"lens": lens.turned(turns, hw) if camera.fov is None else Lens()}
 
 
 def _gimbal(tags: PhotoTags) -> tuple[float, ...]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -53,17 +54,24 @@ class Pose:
     def lat_lon(self, points_xy: ArrayLike, hw: tuple[int, int]) -> NDArray[np.float64]:
         """Where (N, 2) points of a picture of size `hw` are on the ground. NaN at and above the horizon."""
         rays = self.rays(points_xy, hw)
-        lands = rays[:, 2] > math.sin(_MIN_DEPRESSION) * np.sqrt((rays**2).sum(axis=1))
-        east_north = rays[:, :2] * (self.height / np.where(lands, rays[:, 2], np.nan))[:, None]
-        return LocalPlane(self.lat, self.lon).to_lat_lon(east_north)
+        return LocalPlane(self.lat, self.lon).to_lat_lon(rays[:, :2] * self.depths(rays)[:, None])
 
     def rays(self, points_xy: ArrayLike, hw: tuple[int, int]) -> NDArray[np.float64]:
         """The direction in which each pixel looks, as east, north and down."""
-        focal = hw[1] / 2 / math.tan(math.radians(self.fov) / 2)
-        axes = self._axes()
-        return self.lens.to_rays(np.asarray(points_xy, np.float64).reshape(-1, 2), hw, focal) @ axes[:2] + axes[2]
+        right_down = self.lens.to_rays(np.asarray(points_xy, np.float64).reshape(-1, 2), hw, self.focal(hw))
+        return right_down @ self.axes[:2] + self.axes[2]
 
-    def _axes(self) -> NDArray[np.float64]:
+    def depths(self, rays: NDArray[np.float64]) -> NDArray[np.float64]:
+        """By what each ray is multiplied to reach flat ground."""
+        lands = rays[:, 2] > math.tan(_MIN_DEPRESSION) * np.sqrt(rays[:, 0] ** 2 + rays[:, 1] ** 2)
+        return self.height / np.where(lands, rays[:, 2], np.nan)
+
+    def focal(self, hw: tuple[int, int]) -> float:
+        """The focal length in pixels."""
+        return hw[1] / 2 / math.tan(math.radians(self.fov) / 2)
+
+    @cached_property
+    def axes(self) -> NDArray[np.float64]:
         """The camera's right, its down and its line of sight."""
         angles = map(math.radians, (self.yaw, self.pitch, self.roll))
         (sin_yaw, cos_yaw), (sin_pitch, cos_pitch), (sin_roll, cos_roll) = ((math.sin(a), math.cos(a)) for a in angles)
@@ -87,11 +95,16 @@ class Camera:
     gps_order: Literal["lat-lon", "lon-lat"] | None = None  # of the numbers in a subtitle's GPS(a, b)
     yaw_from_aircraft: bool = False  # the camera points where the aircraft's nose does
     trust_tags: bool = False  # the recorded values hold, although other tags cast doubt on them
+    takeoff: float | tuple[float, float] | None = None  # for a terrain model: its elevation, or latitude and longitude
 
     def __post_init__(self) -> None:
         _check_ranges(self.known)
         if self.gps_order not in (None, "lat-lon", "lon-lat"):
             raise InputError(f"gps_order is {self.gps_order!r}. Give 'lat-lon' or 'lon-lat'.")
+
+    @property
+    def gives_scale(self) -> bool:
+        return None not in (self.height, self.pitch, self.fov)
 
     @property
     def known(self) -> dict[str, float]:

@@ -88,6 +88,7 @@ class GeoTiff(Raster):
             aux = read_aux_xml(path)
             names = _band_names(file, aux)
             self._bands = choose_bands(names, bands, str(path))
+            self.band_count, self.unit = file.count, (file.units[self._bands[-1] - 1] or "").strip()
             self._palette = _palette(file) if names[0] == "palette" else None
             self._nodata = [aux.nodata.get(band, file.nodatavals[band - 1]) for band in self._bands]
             self._masks = _mask_readers(file, path, names, self._bands)
@@ -102,6 +103,13 @@ class GeoTiff(Raster):
     def whole(self, hw: tuple[int, int]) -> Image:
         """All of it, at the size `hw`."""
         return self._colour(*self._read_planes((0, 0, self.hw[1], self.hw[0]), hw))
+
+    def read_values(self, window: Window, hw: tuple[int, int]) -> NDArray[np.float32]:
+        """The first chosen band as measurements, in its `unit`, with NaN for nodata."""
+        planes, valid, _ = self._read_planes(window, hw)
+        band = self._bands[-1] - 1
+        values = planes[-1].astype(np.float32) * np.float32(self._file.scales[band]) + self._file.offsets[band]
+        return values if valid is None else np.where(valid, values, np.float32(np.nan))
 
     def overview(self) -> Image:
         return self.whole(sample_size(self.hw, _OVERVIEW_SIDE))

@@ -48,6 +48,13 @@ class Canvas:
             corners = rings[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
             cv2.polylines(plane, np.ascontiguousarray(corners), True, ink, 1, cv2.LINE_4)  # type: ignore[call-overload]
 
+    def segments(self, ends_xy: NDArray[np.float64], colour: Rgb, thickness: int) -> None:
+        """(N, 2, 2) straight lines, edged in black so that they show on any ground."""
+        for shade, width in ((0, 0, 0), thickness + 2), (colour, thickness):
+            for plane, ink, shrink in zip(self._planes, _inks(shade, self._matrix), (1, 2, 2), strict=False):
+                points = np.rint(ends_xy / shrink).astype(np.int32, order="C")
+                cv2.polylines(plane, list(points), False, ink, max(1, width // shrink), cv2.LINE_AA)
+
     def label_width(self, text: str, colour: Rgb, height: int) -> int:
         return _label(text, colour, height, self._matrix)[0].shape[1]
 

@@ -1,6 +1,6 @@
 """Annotated pictures that stay readable with hundreds of small boxes: thin outlines, a legend, and few labels."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import av
 import cv2
@@ -15,6 +15,10 @@ from rsedge.outputs.lettering import legible_name
 from rsedge.sources.decoding import planes_of
 from rsedge.structures.detections import Detections
 from rsedge.structures.pixels import Image, Yuv420
+
+if TYPE_CHECKING:
+    from rsedge.geo.view import GroundView
+    from rsedge.survey.tally import Tally
 
 # Light enough for black text, and unlike asphalt, fields and water.
 _PALETTE: tuple[Rgb, ...] = (
@@ -37,6 +41,12 @@ class Drawable(Protocol):
 
     @property
     def class_names(self) -> tuple[str, ...]: ...
+
+    @property
+    def view(self) -> "GroundView | None": ...
+
+    @property
+    def tally(self) -> "Tally | None": ...
 
 
 def class_colour(class_id: int) -> Rgb:
@@ -93,7 +103,19 @@ def _resized(image: Image, height: int, width: int) -> Image:
 
 
 def _draw(canvas: Canvas, result: Drawable, window_xywh: tuple[int, int, int, int]) -> None:
-    """Draw the detections of a picture that fills the window."""
+    """Annotate a picture that fills the window."""
+    text_height = 2 * max(8, round(max(canvas.height, canvas.width) / 180))
+    _draw_detections(canvas, result, window_xywh, text_height)
+    if result.tally and (result.tally.zone_counts or result.tally.line_counts):
+        from rsedge.outputs.zone_drawing import Window, draw_zones
+
+        window = Window((result.frame.width, result.frame.height), window_xywh)
+        draw_zones(canvas, result.tally, result.view, window, 2 * round(text_height * 0.7))
+
+
+def _draw_detections(
+    canvas: Canvas, result: Drawable, window_xywh: tuple[int, int, int, int], text_height: int
+) -> None:
     found, grid = result.detections, canvas.grid
     if not len(found):
         return
@@ -106,7 +128,6 @@ def _draw(canvas: Canvas, result: Drawable, window_xywh: tuple[int, int, int, in
     counts = np.bincount(found.class_ids)
     for class_id in np.flatnonzero(counts).tolist():
         canvas.outline(boxes[found.class_ids == class_id], class_colour(class_id), thickness)
-    text_height = 2 * max(8, round(side / 180))
     _draw_labels(canvas, result, boxes, thickness, text_height)
     _draw_legend(canvas, result, counts, 2 * round(text_height * 0.7))
 
@@ -135,7 +156,8 @@ def _label_text(result: Drawable, index: int, is_crowd: bool) -> str:
     if found.track_ids is None:
         return f"{name} {found.scores[index]:.2f}"
     track = f"#{found.track_ids[index]}" if found.track_ids[index] >= 0 else ""
-    return track if is_crowd else f"{name} {track}".strip()
+    speed = f"{found.speed[index]:.1f} m/s" if found.speed is not None and found.speed[index] > 0 else ""
+    return track if is_crowd else " ".join(filter(None, (name, track, speed)))
 
 
 def _draw_legend(canvas: Canvas, result: Drawable, counts: NDArray[np.intp], height: int) -> None:

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 _HEAD = b'{"type":"FeatureCollection","features":['
 _SLACK = 96  # bytes by which a later sighting's record may be longer, and stay in its place
 _REFRESH_S = 0.5
+_SPARE_FINDS = 20_000  # that are held after they leave the view, for when their ground is seen again
 
 
 class GeoJsonOutput:
@@ -23,8 +24,8 @@ class GeoJsonOutput:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file: JsonLists | None = None
-        self._finds = Finds()
-        self._slots: dict[Find, Slot] = {}
+        self._finds = Finds(_SPARE_FINDS)
+        self._slots: dict[int, Slot] = {}  # by track
         self._changed: set[Find] = set()
         self._refresh_at = 0.0
         self._has_results = False
@@ -36,6 +37,8 @@ class GeoJsonOutput:
             if result.detections.lat_lon is not None:
                 self._file = JsonLists(self._path, [_HEAD])
         self._has_results = True
+        for track in filter(self._slots.__contains__, result.withdrawn):
+            self._remove(track)
         for finds in self._finds.update(result):
             self._add(finds, tracked=result.detections.track_ids is not None)
         if time.monotonic() >= self._refresh_at:
@@ -53,20 +56,29 @@ class GeoJsonOutput:
             logger.warning("%s leaves out %d object(s) whose position is unknown.", self._path, self._unplaced)
 
     def _add(self, finds: list[Find], *, tracked: bool) -> None:
-        new = [find for find in finds if "lat" in find.best and find not in self._slots]
-        self._changed.update(find for find in finds if find in self._slots)
+        new = [find for find in finds if "lat" in find.best and find.number not in self._slots]
+        self._changed.update(find for find in finds if find.number in self._slots)
         slots = self._file.append(0, map(_feature, new), _SLACK if tracked else 0) if self._file else []
         if tracked:
-            self._slots.update(zip(new, slots, strict=True))
+            self._slots.update(zip((find.number for find in new), slots, strict=True))
         else:
             self._unplaced += len(finds) - len(new)
+
+    def _remove(self, track: int) -> None:
+        assert self._file is not None
+        slot = self._slots.pop(track)
+        if self._file.is_first(slot) and self._slots:
+            heir = next(reversed(self._slots))
+            self._slots[heir] = self._file.move(self._slots[heir], slot)
+        else:
+            self._file.remove(slot)
 
     def _refresh(self, ended: list[Find]) -> None:
         self._refresh_at = time.monotonic() + _REFRESH_S
         while self._changed and self._file:
-            find = self._changed.pop()
-            self._slots[find] = self._file.replace(self._slots[find], _feature(find), _SLACK)
-        self._unplaced += sum(self._slots.pop(find, None) is None for find in ended)
+            if (find := self._changed.pop()).number in self._slots and "lat" in find.best:
+                self._slots[find.number] = self._file.replace(self._slots[find.number], _feature(find), _SLACK)
+        self._unplaced += sum(not find.is_withdrawn and find.number not in self._slots for find in ended)
 
 
 def _feature(find: Find) -> bytes:

@@ -38,6 +38,7 @@ class JsonLists:
             content += b" " * (-len(content) % _PAGE)
             self._ends.append(len(content))
         self._next = self._starts.copy()
+        self._first_end = 0
         self._file = DurableFile(path)
         self._is_open = True
         try:
@@ -59,6 +60,7 @@ class JsonLists:
                 at += -at % _PAGE
             if is_first and slack:  # it has no comma, so it cannot move
                 size += _PAGE
+                self._first_end = at + size
             pieces.append(piece.ljust(size))
             slots.append(Slot(at + 1, size - 1))
             at += size
@@ -77,6 +79,24 @@ class JsonLists:
         [moved] = self.append(0, [record], slack)
         self._write_at(slot.offset, b" " * slot.size)
         return moved
+
+    def is_first(self, slot: Slot) -> bool:
+        """The first record has no comma, so while there are others, one of them must `move` into its place."""
+        return slot.offset < self._first_end
+
+    def remove(self, slot: Slot) -> None:
+        """Take a record out of a file's only list."""
+        self._write_at(slot.offset, b" " * slot.size)
+        if self.is_first(slot):
+            self._next[0] = self._starts[0]
+
+    def move(self, slot: Slot, first: Slot) -> Slot:
+        with writing(self._path), self._path.open("rb") as file:
+            file.seek(slot.offset + 1)
+            record = file.read(slot.size - 1).strip()
+        self.replace(first, record)
+        self.remove(slot)
+        return first
 
     def close(self) -> None:
         """Take the blank space out, if the disk has room for a copy."""

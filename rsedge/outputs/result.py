@@ -1,10 +1,15 @@
 """What a frame becomes."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rsedge.imaging.frames import Frame
 from rsedge.structures.detections import Detections
 from rsedge.structures.pixels import Image
+
+if TYPE_CHECKING:
+    from rsedge.geo.view import GroundView
+    from rsedge.survey.tally import Tally
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +18,9 @@ class Result:
     detections: Detections
     class_names: tuple[str, ...]
     tiles: int = 0  # how many tiles the picture was cut into; 0 if it was seen whole
+    view: "GroundView | None" = None  # how the picture lies on the ground, where that is known
+    tally: "Tally | None" = None  # under tracking, the counts so far
+    withdrawn: tuple[int, ...] = ()  # track ids that no longer count as objects, unless they appear again
 
     @property
     def image(self) -> Image:

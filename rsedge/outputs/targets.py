@@ -17,6 +17,7 @@ class Format(NamedTuple):
     output: str  # a class that takes the path. It is imported only when it is asked for
     is_map: bool = False  # it shows each object once, at its position
     is_picture: bool = False  # it holds one frame
+    takes_source: bool = False  # its class is also given the source
 
 
 _PICTURE = Format("rsedge.outputs.pictures:ImageOutput", is_picture=True)
@@ -25,6 +26,8 @@ FORMATS = {
     ".csv": Format("rsedge.outputs.tables:CsvOutput"),
     ".json": Format("rsedge.outputs.coco:CocoOutput"),
     ".geojson": Format("rsedge.outputs.geojson:GeoJsonOutput", is_map=True),
+    ".kml": Format("rsedge.outputs.layers:KmlOutput", is_map=True),
+    ".gpkg": Format("rsedge.outputs.layers:GeoPackageOutput", is_map=True),
     ".mp4": Format("rsedge.outputs.video:VideoOutput"),
     **dict.fromkeys((".jpg", ".jpeg", ".png"), _PICTURE),
 }
@@ -45,6 +48,10 @@ def is_address(target: str) -> bool:
 
 def is_map(target: str) -> bool:
     return not is_address(target) and (kind := FORMATS.get(Path(target).suffix.lower())) is not None and kind.is_map
+
+
+def shows_each_object_once(target: str) -> bool:
+    return is_map(target) or (not is_address(target) and target.lower().endswith(".html"))
 
 
 def target_of_source(target: str, index: int) -> str:
@@ -77,7 +84,22 @@ def target_for(name: str, source: Source, max_frames: int | None = None) -> Targ
     if kind.is_picture and 1 not in (source.length, max_frames):
         raise InputError(f"{path} holds one picture, but the source has more. Use a folder, .mp4 or --max-frames 1")
     output = resolve_name(kind.output)
+    if kind.takes_source:
+        return Target(path, lambda path, claim: output(path, source))
     return Target(path, lambda path, claim: output(path, source.fps) if suffix == ".mp4" else output(path))
+
+
+def survey_targets(summary: str | None, crops: str | None, source: Source) -> list[Target]:
+    targets = []
+    if summary is not None:
+        from rsedge.outputs.totals import SummaryOutput
+
+        targets.append(Target(Path(summary), lambda path, claim: SummaryOutput(path, source)))
+    if crops is not None:
+        from rsedge.outputs.crops import CropsOutput
+
+        targets.append(Target(Path(crops), CropsOutput, is_folder=True))
+    return targets
 
 
 def plan_files(

@@ -32,6 +32,7 @@ from rsedge.util.progress import ProgressFn, no_progress
 if TYPE_CHECKING:
     from rsedge.geo.locator import Telemetry
     from rsedge.geo.pose import Camera, Pose
+    from rsedge.survey import Survey
     from rsedge.tracking import Tracker
 
 # Arguments that cannot change afterwards, where a plain assignment would do nothing and say nothing.
@@ -142,7 +143,7 @@ class Runtime:
         pictures = [as_pixels(each, pixel_format) for each in (image if is_batch(image) else [image])]
         found = self._detect_pictures(pictures)
         if pose is not None:
-            from rsedge.geo.locator import place
+            from rsedge.survey.surveyor import place
 
             found = [place(each, pose, size_of(picture)) for each, picture in zip(found, pictures, strict=True)]
         return found if is_batch(image) else found[0]
@@ -194,11 +195,12 @@ class Runtime:
         track: "bool | Tracker" = False,
         telemetry: "Telemetry | None" = None,
         camera: "Camera | None" = None,
+        survey: "Survey | None" = None,
         max_frames: int | None = None,
         report: ProgressFn = no_progress,
     ) -> Generator[Result, None, None]:
         """Results for a video, images, a camera or a network stream: `Stream(runtime, ...).run(source)` in one call."""
-        stream = Stream(self, track=track, telemetry=telemetry, camera=camera)
+        stream = Stream(self, track=track, telemetry=telemetry, camera=camera, survey=survey)
         yield from stream.run(source, max_frames=max_frames, report=report)
 
     @contextmanager

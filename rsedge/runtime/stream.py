@@ -24,6 +24,7 @@ from rsedge.util.progress import ProgressFn, no_progress
 if TYPE_CHECKING:
     from rsedge.geo.locator import Telemetry
     from rsedge.geo.pose import Camera, Pose
+    from rsedge.survey import Survey
     from rsedge.tracking import Tracker
 
 _MAX_FRAME_AGE_S = 0.25  # drop live frames older than this: half the 0.5 s latency budget
@@ -53,7 +54,7 @@ class Detector(Protocol):
 
 
 class Stream:
-    """One camera's frames, in order: detected, tracked and placed. Several streams may share a `Runtime`.
+    """One camera's frames, in order: detected, placed, tracked and counted. Several streams may share a `Runtime`.
 
     Push frames in with `process`, from any thread, or let `run` pull them from a source.
     """
@@ -65,12 +66,17 @@ class Stream:
         track: "bool | Tracker" = False,
         telemetry: "Telemetry | None" = None,
         camera: "Camera | None" = None,
+        survey: "Survey | None" = None,
     ) -> None:
         from rsedge.geo.locator import Locator
+        from rsedge.survey import Survey
+        from rsedge.survey.surveyor import Surveyor
 
         self._runtime = runtime
-        self.tracker = _tracker_for(track)
-        self._locator = Locator(telemetry=telemetry, camera=camera)
+        survey = survey or Survey()
+        self.tracker = _tracker_for(track or bool(survey.zones))
+        self._locator = Locator(telemetry=telemetry, camera=camera, dem=survey.dem)
+        self._surveyor = Surveyor(survey, self.tracker, runtime.class_names)
         self._turn = threading.Lock()
         self._stretch = SteadyStretch()
         self._pushed = 0
@@ -139,9 +145,8 @@ class Stream:
 
     def _follow(self, result: Result, pose: "Pose | None" = None) -> Result:
         """All that comes after detection and depends on the frames before."""
-        found = self.tracker.update(result.frame, result.detections) if self.tracker else result.detections
-        found = self._locator.locate(result.frame, found, pose)
-        return result if found is result.detections else replace(result, detections=found)
+        view = self._locator.view(result.frame, pose)
+        return replace(result, view=view, **self._surveyor.follow(result.frame, result.detections, view)._asdict())
 
     def _frame_of(self, image: Any, pixel_format: PixelFormat, time: float, captured_at: float) -> Frame:
         pixels = as_pixels(image, pixel_format, self._stretch)

@@ -48,6 +48,13 @@ class Detections:
     track_ids: NDArray[np.int64] | None = column("track_id", key="track")
     # (N, 2) WGS 84 degrees; NaN where the position is unknown
     lat_lon: NDArray[np.float64] | None = column("lat_lon", parts=("lat", "lon"), decimals=8)
+    # (N, 2) metres, where the scale is known: the box's longer side, then its shorter
+    size_m: NDArray[np.float32] | None = column("size_m", key="size_m", parts=("length_m", "width_m"), decimals=2)
+    # (N,) of a track: metres a second over the ground, and degrees clockwise from north while it moves
+    speed: NDArray[np.float32] | None = column("speed", key="speed", decimals=2)
+    heading: NDArray[np.float32] | None = column("heading", key="heading", decimals=1)
+    # (N,) seconds that it has spent in the zone that it is in
+    dwell_s: NDArray[np.float32] | None = column("dwell_s", key="dwell_s", decimals=2)
 
     @classmethod
     def empty(cls) -> "Detections":

@@ -21,6 +21,8 @@ _NOISE = 0.12
 _MIN_POINTS = 12
 _TRUSTED_SHARE = 0.5  # of the corners agreeing; rows of parked cars make a wrong shift plausible to a smaller share
 _RENEW_BELOW_SHARE = 0.85
+_REANCHOR_FRAMES = 20
+_REANCHOR_SHARE = 0.4  # of the first frame's corners that must be in view
 _UNRELATED_LEVELS = 10  # mean difference between the thumbnails of two pictures of different places
 
 
@@ -36,9 +38,8 @@ class CameraMotion:
     """
 
     def __init__(self, frame: Frame) -> None:
-        self._last = _small_grey(frame)
-        self._to_source = np.diag([frame.width / self._last.shape[1], frame.height / self._last.shape[0], 1])
-        self._to_source[:2, 2] = self._to_source.diagonal()[:2] / 2  # pixel centres are whole numbers in the copy
+        self._last = small_grey(frame)
+        self._to_source = _to_source(frame, self._last)
         self._rate = np.zeros((3, 3))  # the last step's change in a second
         self._key = _KeyFrame(self._last)
 
@@ -47,7 +48,7 @@ class CameraMotion:
 
         Where there is nothing to hold on to, as over calm water, the camera is taken to stand still.
         """
-        grey = _small_grey(frame)
+        grey = small_grey(frame)
         expected = (np.eye(3) + self._rate * min(seconds, 0.5)) @ self._key.to_last
         fit = self._key.follow(grey, expected)
         if fit:
@@ -67,40 +68,87 @@ class CameraMotion:
         return self._to_source @ step @ np.linalg.inv(self._to_source)
 
 
+class Anchor:
+    """Keeps hold of a video's first frame: by adding up the steps, and now and then by looking at that frame again."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.from_first: Homography | None = np.eye(3)  # to the current frame's pixels. None while it is lost
+        self._first = _KeyFrame(small_grey(frame))
+        self._to_first = _to_source(frame, self._first.grey)
+        self._frames = 0
+
+    def follow(self, frame: Frame, step: Homography | None) -> None:
+        """Take in the step from the last frame, or None after a cut."""
+        self.from_first = None if step is None or self.from_first is None else step @ self.from_first
+        self._frames += 1
+        if self._frames % _REANCHOR_FRAMES and step is not None:
+            return
+        grey = small_grey(frame)
+        to_source = _to_source(frame, grey)
+        if self.from_first is not None:
+            corrected = self._corrected(grey, np.linalg.inv(to_source) @ self.from_first @ self._to_first)
+        else:
+            matched = _match_features(self._first.grey, grey)
+            corrected = None if matched is None else self._corrected(grey, matched.homography)
+        if corrected is not None:
+            self.from_first = to_source @ corrected @ np.linalg.inv(self._to_first)
+
+    def _corrected(self, grey: Grey, estimate: Homography) -> Homography | None:
+        corners = self._first.corners
+        shown = (np.abs(moved(corners[:, 0], estimate) / grey.shape[::-1] - 0.5) < 0.45).all(axis=1)
+        if shown.sum() < _REANCHOR_SHARE * len(corners):
+            return None
+        fit = _KeyFrame(self._first.grey, corners[shown]).follow(grey, estimate)
+        return None if fit is None else fit.homography
+
+
 class _KeyFrame:
-    def __init__(self, grey: Grey) -> None:
+    def __init__(self, grey: Grey, corners: NDArray[Any] | None = None) -> None:
         self.grey = grey
         self.to_last: Homography = np.eye(3)
-        corners = cv2.goodFeaturesToTrack(grey, _CORNERS, 0.01, _CORNER_SPACING)
+        if corners is None:
+            corners = cv2.goodFeaturesToTrack(grey, _CORNERS, 0.01, _CORNER_SPACING)
         self.corners = np.empty((0, 1, 2), np.float32) if corners is None else corners
 
     def follow(self, grey: Grey, expected: Homography) -> _Fit | None:
         if len(self.corners) < _MIN_POINTS:
             return None
-        arrived, followed, _ = cv2.calcOpticalFlowPyrLK(
-            self.grey,
-            grey,
-            self.corners,
-            cv2.perspectiveTransform(self.corners, expected),
-            winSize=(16, 16),
-            maxLevel=2,
-            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03),
-            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+        # Flow only shifts its patches, so a turn or a climb since the key frame is undone first.
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        aligned = cv2.warpPerspective(
+            grey, expected, self.grey.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
         )
-        kept = followed.ravel() == 1
+        criteria = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03
+        shifted, followed, _ = cv2.calcOpticalFlowPyrLK(
+            self.grey, aligned, self.corners, self.corners.copy(), winSize=(16, 16), maxLevel=2, criteria=criteria
+        )
+        arrived = cv2.perspectiveTransform(shifted, expected)
+        kept = (followed.ravel() == 1) & (np.abs(arrived[:, 0] / grey.shape[::-1] - 0.5) < 0.5).all(axis=1)
         fit = _fit(self.corners[kept], arrived[kept], _FLOW_TOLERANCE)
         return fit if fit and fit.agreeing >= _TRUSTED_SHARE * len(self.corners) else None
 
 
-def _small_grey(frame: Frame) -> Grey:
+def moved(points_xy: NDArray[Any], homography: Homography) -> NDArray[np.float64]:
+    """(N, 2) points under a homography. NaN for those that it puts behind the camera."""
+    x, y, depth = homography[:, :2] @ points_xy.T + homography[:, 2:]
+    return (np.array([x, y]) / np.where(depth > 0, depth, np.nan)).T
+
+
+def small_grey(frame: Frame, longer_side: int = _SIDE) -> Grey:
     picture = frame.host_pixels.y if isinstance(frame.host_pixels, Yuv420) else frame.image
     width, height = (
-        max(1, round(side * _SIDE / max(frame.width, frame.height))) for side in (frame.width, frame.height)
+        max(1, round(side * longer_side / max(frame.width, frame.height))) for side in (frame.width, frame.height)
     )
     # Sampling to twice the size and then averaging costs the same for any source, and aliases little.
     double = cv2.resize(picture, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
     grey = double if double.ndim == 2 else cv2.cvtColor(double, cv2.COLOR_BGR2GRAY)
     return np.asarray(cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA))
+
+
+def _to_source(frame: Frame, grey: Grey) -> Homography:
+    to_source = np.diag([frame.width / grey.shape[1], frame.height / grey.shape[0], 1])
+    to_source[:2, 2] = to_source.diagonal()[:2] / 2  # pixel centres are whole numbers in the copy
+    return to_source
 
 
 def _match_features(before: Grey, after: Grey) -> _Fit | None:

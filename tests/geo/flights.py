@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from rsedge.imaging.frames import Frame
 from rsedge.structures.detections import Detections
+from rsedge.survey.surveyor import measured
 
 WGS84 = pyproj.Geod(ellps="WGS84")
 HOVER = {"lat": -34.5, "lon": -58.25, "height": 80.0, "yaw": 110.0, "pitch": -45.0, "roll": 0.0}
@@ -117,6 +118,11 @@ def metres_between(a, b):
 def frame_of(source, *, time=0.0, hw=(300, 400), pixels=None, **options):
     pixels = np.zeros((*hw, 3), np.uint8) if pixels is None else pixels
     return Frame(round(time * 30), time, str(source), hw[1], hw[0], pixels, **options)
+
+
+def positions(locator, frame, *points):
+    view = locator.view(frame)
+    return None if view is None else measured(centred_on(*points), view).lat_lon
 
 
 def centred_on(*points):

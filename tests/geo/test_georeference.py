@@ -7,7 +7,7 @@ from rasterio.control import GroundControlPoint
 
 from rsedge.geo.locator import Locator
 from rsedge.sources import open_source
-from tests.geo.flights import centred_on, metres_between
+from tests.geo.flights import metres_between, positions
 from tests.imaging.tiffs import UTM_31N, write_tiff
 
 BLACK, POINT = np.zeros((48, 64, 3), np.uint8), (50, 10)
@@ -23,7 +23,7 @@ def on_map(x, y, bend=0.0):
 
 def error_m(path, bend=0.0):
     with open_source(path) as source:
-        lat_lon = Locator().locate(next(iter(source)), centred_on(POINT)).lat_lon
+        lat_lon = positions(Locator(), next(iter(source)), POINT)
     expected = pyproj.Transformer.from_crs(UTM, "EPSG:4326").transform(*on_map(*POINT, bend))
     return None if lat_lon is None else metres_between(lat_lon[0], expected)
 

@@ -9,8 +9,8 @@ import pytest
 from PIL.ExifTags import GPS, Base
 
 from rsedge.errors import InputError
-from rsedge.geo.photo import photo_pose
-from rsedge.geo.pose import Camera
+from rsedge.geo.photo import photo_fields
+from rsedge.geo.pose import Camera, Pose
 from rsedge.sources import open_source
 from tests.geo.flights import HOVER, expected_lat_lon, frame_of, metres_between, write_photo
 
@@ -25,7 +25,8 @@ def sized(width, height):
 
 def pose_of(path, **camera):
     with open_source(path) as source:
-        return photo_pose(next(iter(source)), Camera(**camera))
+        found = photo_fields(next(iter(source)), Camera(**camera))
+    return found and Pose(**found)
 
 
 def photo(tmp_path, hw=(30, 40), pose=HOVER, name="a.jpg", **options):
@@ -202,7 +203,7 @@ def test_damaged_tags_give_a_pose_or_a_reason(tmp_path, name):
         damaged[rng.integers(0, 700, 3)] = rng.integers(0, 256, 3)
         path.write_bytes(damaged.tobytes())
         try:
-            outcomes.add(photo_pose(frame_of(path, hw=(3, 4), still=True), Camera()) is not None)
+            outcomes.add(photo_fields(frame_of(path, hw=(3, 4), still=True), Camera()) is not None)
         except InputError:
             outcomes.add("reason")
 

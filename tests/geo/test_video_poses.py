@@ -12,10 +12,10 @@ from rsedge.geo.pose import Camera
 from tests.geo.flights import (
     DIALECTS,
     HOVER,
-    centred_on,
     expected_lat_lon,
     frame_of,
     metres_between,
+    positions,
     write_subtitles,
 )
 
@@ -24,7 +24,7 @@ DOWN = HOVER | {"pitch": -90}
 
 
 def locate(locator, source, **frame):
-    lat_lon = locator.locate(frame_of(source, **frame), centred_on(POINT)).lat_lon
+    lat_lon = positions(locator, frame_of(source, **frame), POINT)
     return None if lat_lon is None else lat_lon[0]
 
 

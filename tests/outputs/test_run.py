@@ -10,6 +10,7 @@ from rsedge import Runtime
 from rsedge.app.job import Job
 from rsedge.app.summary import Summary
 from rsedge.sources import open_source
+from rsedge.survey.tally import Tally
 from tests.export import spots
 from tests.imaging.tiffs import write_tiff
 from tests.outputs.runs import FRAMES, IMAGE, OBJECTS, parsed, run
@@ -38,7 +39,7 @@ def test_one_run_fills_every_kind_of_file(desk):
 
 
 def test_the_summary_keeps_a_class_that_is_named_by_a_number_apart_from_its_count():
-    assert "2,403 distinct tracked objects: 0 (2,000), 1 (403)" in Summary(distinct={"1": 403, "0": 2000}).lines()
+    assert "2,403 distinct tracked objects: 0 (2,000), 1 (403)" in Summary(tally=Tally({"1": 403, "0": 2000})).lines()
 
 
 def test_classes_and_max_frames_narrow_what_goes_to_stdout(desk):

@@ -48,6 +48,7 @@ def test_csv_has_a_row_for_every_detection(tmp_path):
         **{"frame": "1", "time": "0.04", "source": "a.mp4", "class": "vehicle", "class_id": "1", "score": "0.91"},
         **{"x1": "10.5", "y1": "20.0", "x2": "31.2", "y2": "44.8", "track": "7", "lat": "47.12345679", "lon": "8.5"},
         **{"truncated": "false", "captured_at": "", "damaged": ""},
+        **dict.fromkeys(("length_m", "width_m", "speed", "heading", "dwell_s"), ""),
     }
     assert (unknown["track"], unknown["lat"]) == ("", "")
 

@@ -25,7 +25,7 @@ def test_pushed_frames_give_what_a_pulled_file_does(spots, tmp_path):
 
     for frame, pulled in zip(open_source(clip), pulling.run(clip), strict=True):
         pushed = pushing.process(frame).detections
-        assert list(pushed) == list(pulled.detections)
+        assert repr(list(pushed)) == repr(list(pulled.detections))  # unknown speeds are NaN
 
     assert pushing.counts == pulling.counts
     assert sum(pushing.counts.values()) == (pushed.track_ids > 0).sum() > 0

@@ -220,3 +220,42 @@ def test_a_weak_box_that_straddles_two_parked_cars_is_no_third_car():
     each = Detections(boxes, np.array([0.9, 0.9, 0.4], np.float32), np.zeros(3, np.int32))
     ids, tracker = ids_over_water([each.select(slice(2))] + [each] * 20)
     assert (ids[-1], tracker.counts) == ([1, 2, -1], {0: 2})
+
+
+@pytest.mark.parametrize("speed", [0, 21])
+def test_a_class_that_flickers_is_one_track_under_the_likeliest(speed):
+    tracker = Tracker()
+    for index, class_id in enumerate([2, 0, 1, 2, 1, 0, 1] * 3):
+        last = tracker.update(frame_of(WATER, 6 * index), found(car(100 + speed * index, 100), class_ids=class_id))
+
+    assert (last.track_ids.tolist(), tracker.counts) == ([1], {1: 1})
+
+
+def test_a_second_box_of_another_class_is_a_vote():
+    both = found([car(100, 100), car(100, 100)], [0.8, 0.4], class_ids=[1, 0])
+
+    assert ids_over_water([found(car(100, 100))] * 3 + [both] * 20)[1].counts == {1: 1}
+
+
+@pytest.mark.parametrize(("score", "frames", "counts"), [(0.3, 20, {}), (0.3, 100, {0: 1}), (0.9, 5, {0: 1})])
+def test_only_what_was_weak_and_brief_is_withdrawn_when_it_is_seen_no_more(score, frames, counts):
+    assert ids_over_water([found(car(100, 100), score)] * frames + [Detections.empty()] * 200)[1].counts == counts
+
+
+def test_a_false_box_does_not_drag_a_parked_car_from_its_track():
+    there = [found(car(100, 100))] * 30
+
+    ids, tracker = ids_over_water(there + [found(car(100, 104 + shift), 0.4) for shift in (0, 2, 3)] + there)
+
+    assert (ids[-1], tracker.counts) == ([1], {0: 1})
+
+
+def test_a_driving_car_keeps_its_id_while_the_camera_looks_away(flight):
+    tracker, ids = Tracker(), []
+    for index in range(0, 240, 2):
+        shift = 300 * np.sin(np.pi * np.clip((index - 40) / 180, 0, 1)) ** 2
+        image = flight.world.picture(Shot(0.0, placement(-shift, 0) @ flight.shots[0].view)).image
+        x = 40 + 0.6 * index - shift
+        ids += tracker.update(frame_of(image, index), found(car(x, 100) if x > 3 else [])).track_ids.tolist()
+
+    assert len(ids) < 80 and set(ids) == {-1, 1}
