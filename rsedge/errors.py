@@ -40,3 +40,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         raise RsedgeError(
             f"{purpose} needs {error.name}, from the '{extra}' extra. In rsedge's folder, run: pip install '.[{extra}]'"
         ) from error
+
+
+class MissingNamesError(InputError):
+    """A model file has no class names, and none were given."""

@@ -55,6 +55,7 @@ ORDER = (
         "runtime",
         "evaluation",
         "export",
+        "picking",
         "app",
     ),
     *("cli", "__main__", "__init__"),

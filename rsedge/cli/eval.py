@@ -18,9 +18,21 @@ def _parse_renames(ctx: click.Context, param: click.Parameter, texts: tuple[str,
 
 
 @click.command("eval", short_help="Score a model on labelled images.")
-@options.model_option
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="MODEL",
+    help="A model, as for `run`. Repeat it to compare accuracy and speed.  [default: the bundled model]",
+)
 @options.names_option
 @click.option("--data", required=True, type=click.Path(path_type=Path), help="A labelled data set.")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="An .html page that shows the errors, worst pictures first.",
+)
+@options.overwrite_option
 @click.option("--split", default="val", show_default=True, metavar="train|val|test|all", help="Which images.")
 @click.option(
     "--rename",
@@ -40,15 +52,29 @@ def _parse_renames(ctx: click.Context, param: click.Parameter, texts: tuple[str,
 @options.bands_option
 @options.suppression_options
 @options.json_option
-def command(data: Path, split: str, rename: dict[str, str], conf: float | None, as_json: bool, **settings: Any) -> None:
-    """Score a model on labelled images: COCO mAP, by class and by object size."""
+def command(
+    models: tuple[str, ...], data: Path, out: Path | None, overwrite: bool, split: str, as_json: bool, **settings: Any
+) -> None:
+    """Score a model on labelled images: COCO mAP by class and by object size, its errors, and its best threshold."""
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter("Name an .html file. For the figures, use --json", param_hint="--out")
     from rsedge.datasets import load_dataset
-    from rsedge.evaluation import EVAL_CONF, evaluate
-    from rsedge.runtime import Runtime
+    from rsedge.evaluation.comparison import comparison_rows, evaluate_models
+    from rsedge.util.claims import Claim
+    from rsedge.util.files import write_atomically
+    from rsedge.util.text_tables import format_table
 
-    with progress_bar() as report:
+    with Claim([out] if out else [], overwrite=overwrite), progress_bar() as report:
         dataset = load_dataset(data, report)
-        with Runtime(conf=EVAL_CONF, **settings) as runtime:
-            scores = evaluate(runtime, dataset, split, conf=conf, rename=rename, report=report)
-            described = {"split": split, "device": runtime.description}
-    click.echo(json.dumps(scores.to_json() | described, indent=2) if as_json else scores.to_text())
+        evaluations = evaluate_models(models or [None], dataset, split, report=report, **settings)
+        if out:
+            from rsedge.evaluation.page import render_page
+
+            write_atomically(out, render_page(evaluations, dataset.root, report))
+    if as_json:
+        figures = [each.to_json() | {"split": split} for each in evaluations]
+        click.echo(json.dumps({"models": figures} if len(figures) > 1 else figures[0], indent=2))
+    else:
+        click.echo(format_table(comparison_rows(evaluations)) if len(models) > 1 else evaluations[0].scores.to_text())
+    if out:
+        click.echo(f"Wrote {out}", err=True)

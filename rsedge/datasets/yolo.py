@@ -217,8 +217,10 @@ def label_files_for(images: list[Path]) -> list[Path]:
     mirrors: dict[Path, None] = {}
     for folder in folders:
         parts = [fold(part) for part in folder.parts]
-        at = max((i for i, part in enumerate(parts) if part in ("images", "jpegimages")), default=len(parts))
-        for kind in ("labels", "labelTxt"):
-            if mirror := _existing(Path(*folder.parts[:at], kind, *folder.parts[at + 1 :])):
-                mirrors[mirror] = None
+        # CVAT keeps an image's own path, which gives images/train/images.
+        for at in [i for i, part in enumerate(parts) if part in ("images", "jpegimages")][::-1] or [len(parts)]:
+            twins = (Path(*folder.parts[:at], kind, *folder.parts[at + 1 :]) for kind in ("labels", "labelTxt"))
+            if found := list(filter(None, map(_existing, twins))):
+                mirrors |= dict.fromkeys(found)
+                break
     return with_suffix((file for folder in mirrors | folders for file in sorted(folder.glob("[!.]*"))), ".txt")

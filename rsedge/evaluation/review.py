@@ -35,7 +35,7 @@ class Review:
 
     def objects_with(self, *outcomes: Outcome) -> NDArray[np.bool_]:
         chosen = np.zeros(len(self.sample.boxes), np.bool_)
-        chosen[self.targets[np.isin(self.outcomes, outcomes)]] = True
+        chosen[self.targets[np.equal.outer(self.outcomes, outcomes).any(axis=1)]] = True
         return chosen
 
     @property
@@ -44,11 +44,15 @@ class Review:
         return ~(self.sample.difficult | self.objects_with(Outcome.CORRECT, Outcome.CONFUSED, Outcome.BADLY_PLACED))
 
     @property
+    def error_classes(self) -> dict[str, NDArray[np.int32]]:
+        """For each of the ERROR_KINDS, the class of each such error: the label's, or a false detection's own."""
+        truth, is_false = self.sample.class_ids, (self.outcomes == Outcome.FALSE) | (self.outcomes == Outcome.DUPLICATE)
+        on_objects = (truth[self.targets[self.outcomes == kind]] for kind in (Outcome.CONFUSED, Outcome.BADLY_PLACED))
+        return dict(zip(ERROR_KINDS, (truth[self.missed], self.found.class_ids[is_false], *on_objects), strict=True))
+
+    @property
     def errors(self) -> dict[str, int]:
-        count = np.bincount(self.outcomes, minlength=len(Outcome)).tolist()
-        false = count[Outcome.FALSE] + count[Outcome.DUPLICATE]
-        counts = int(self.missed.sum()), false, count[Outcome.CONFUSED], count[Outcome.BADLY_PLACED]
-        return dict(zip(ERROR_KINDS, counts, strict=True))
+        return {kind: len(class_ids) for kind, class_ids in self.error_classes.items()}
 
 
 def review_image(sample: Sample, found: Detections, near: Overlaps, conf: float) -> Review:

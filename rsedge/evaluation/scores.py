@@ -44,6 +44,10 @@ class ScoreCurve:
     def best_conf(self) -> float | None:
         return None if self.best is None else float(THRESHOLDS[self.best])
 
+    def to_json(self) -> dict[str, Any]:
+        precision = [None if np.isnan(value) else value for value in self.precision.round(4).tolist()]
+        return {"precision": precision, "recall": self.recall.round(4).tolist()}
+
 
 @dataclass(frozen=True)
 class GroupScores:

@@ -4,11 +4,10 @@ from itertools import chain
 from pathlib import Path
 
 import cv2
-import numpy as np
 import yaml
-from numpy.typing import NDArray
 
 from rsedge.datasets.line_formats import NWPU_CLASSES
+from rsedge.datasets.writing import yolo_lines
 from rsedge.synthetic.scenes import FlyOver, render_scene
 from rsedge.util.claims import Claim
 from rsedge.util.files import atomic_path, write_atomically
@@ -32,15 +31,6 @@ def write_dataset(
                     write_atomically(folder / name, content)
         write_atomically(folder / "data.yaml", yaml.safe_dump(description).encode())
     return folder
-
-
-def yolo_lines(boxes: NDArray[np.float32], class_ids: NDArray[np.int32], hw: tuple[int, int]) -> str:
-    corners = boxes.reshape(-1, 2, 2) / hw[::-1]
-    rows = np.hstack([corners.mean(axis=1), corners[:, 1] - corners[:, 0]])
-    return "".join(
-        f"{class_id} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"
-        for class_id, (x, y, width, height) in zip(class_ids, rows, strict=True)
-    )
 
 
 def write_clip(

@@ -162,6 +162,14 @@ def test_roboflow_export_keeps_to_its_own_folder(tmp_path, labels, text):
     assert (dataset.class_names, stems(dataset)) == (("car", "truck"), {"train": "a", "val": "b"})
 
 
+def test_cvats_yolo_export_of_images_that_lay_in_a_folder_called_images(tmp_path):
+    labelled(tmp_path, "images/train/images", "labels/train/images/{}.txt", "a", writers.yolo())
+    put(tmp_path / "train.txt", "data/images/train/images/a.jpg\n")
+    put(tmp_path / "data.yaml", "path: .\ntrain: train.txt\nnames: [car, truck]\n")
+
+    assert [len(sample.boxes) for sample in load_dataset(tmp_path).split("all")] == [2]
+
+
 def test_simd_in_full_has_labels_beside_images_and_lists_from_another_machine(tmp_path):
     labelled(tmp_path, "SIMD", "SIMD/{}.txt", "a b c", writers.yolo())
     for name, member in (("training", "a"), ("validation", "b"), ("test", "c")):

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx.helper import make_node, make_tensor_value_info
 
-from rsedge.errors import InputError
+from rsedge.errors import InputError, MissingNamesError
 from rsedge.model.importers.adapter import Adapter
 from rsedge.model.importers.detr import recognise_detr
 from rsedge.model.importers.editor import GraphEditor
@@ -51,10 +51,9 @@ def import_graph(path: Path, model: onnx.ModelProto, adapter: Adapter | None, na
         raise source.refusal(f"has the further input {unfed[0]!r}, for which the {adapter.name} adapter has no value")
     if not source.names:
         count = f"its {adapter.classes} classes" if adapter.classes else "them"
-        raise source.refusal(
-            f"is a {adapter.name} model with no class names in its metadata",
-            f"Give {count} with --names FILE: a text file with one on each line, a data.yaml or a config.json.",
-        )
+        problem = f"is a {adapter.name} model with no class names in its metadata"
+        fix = f"Give {count} with --names FILE: a text file with one on each line, a data.yaml or a config.json."
+        raise MissingNamesError(str(source.refusal(problem, fix)))
     info = _description(source, adapter)
     batch = next(iter(source.inputs.values()))[0]
     if batch not in (None, 1) and not adapter.per_image:
