@@ -5,7 +5,9 @@ import json
 import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
+
+import msgspec
 
 from rsedge.errors import DeviceError, InputError
 from rsedge.model.model import MAX_SIDE, Model, ModelInfo
@@ -113,24 +115,9 @@ def _read_manifest(engine_path: Path) -> tuple[ModelInfo, Manifest]:
     try:
         fields = json.loads(path.read_text(encoding="utf-8-sig"))
         version = fields["rsedge_engine"]
-        manifest = _parse(fields) if version == MANIFEST_VERSION else None
-    except (LookupError, RecursionError, TypeError, ValueError, OverflowError) as error:
+        manifest = msgspec.convert(fields, Manifest) if version == MANIFEST_VERSION else None
+    except (LookupError, RecursionError, TypeError, ValueError, msgspec.ValidationError) as error:
         raise InputError(f"{path} is damaged, or is not rsedge's description of an engine. {fix}") from error
     if manifest is None:
         raise InputError(f"{path} has format {version!r}, and this rsedge reads format {MANIFEST_VERSION}. {fix}")
     return ModelInfo.from_dict(fields.get("model"), path), manifest
-
-
-def _parse(fields: dict[str, Any]) -> Manifest:
-    profile, plugin = fields["profile"], fields["plugin"]
-    height, width = map(int, profile["input_hw"])
-    tuned_hw = None if (tuned := profile.get("tuned_hw")) is None else (int(tuned[0]), int(tuned[1]))
-    return Manifest(
-        tensorrt=str(fields["tensorrt"]),
-        gpu=str(fields["gpu"]),
-        source=str(fields["source"]),
-        profile=Profile((height, width), int(profile["batch"]), bool(profile["flexible"]), tuned_hw),
-        plugin=None if plugin is None else Suppression(**plugin),
-        plan_bytes=int(fields["plan_bytes"]),
-        plan_sha256=str(fields["plan_sha256"]),
-    )
