@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.evaluation.matching import AREA_RANGES, IOU_THRESHOLDS, MATCHED, UNMATCHED, Matches
+from rsedge.evaluation.matching import AREA_RANGES, IOU_THRESHOLDS, MATCHED, UNMATCHED, Matches, state_at
 from rsedge.evaluation.scores import THRESHOLDS, ScoreCurve
 
 _RECALLS = np.linspace(0, 1, 101)
@@ -18,7 +18,7 @@ class Ranking(NamedTuple):
     scores: NDArray[np.float32]
     sizes: NDArray[np.uint8]
     paired: NDArray[np.intp]  # the ranks of those that have `states`
-    states: NDArray[np.uint8]
+    states: NDArray[np.uint32]
 
 
 def rank(matches: Sequence[Matches], class_id: int) -> Ranking:
@@ -39,7 +39,8 @@ def precision_table(ranking: Ranking, objects: NDArray[np.int64]) -> NDArray[np.
         counted = ranking.sizes >> size & 1
         # Precision peaks at true detections, so the unpaired ones only have to be counted up to each paired one.
         counted_so_far, counted = np.cumsum(counted, dtype=np.int32)[ranking.paired], counted[ranking.paired]
-        for threshold, states in enumerate(ranking.states[:, size].T):
+        for threshold in range(len(IOU_THRESHOLDS)):
+            states = state_at(ranking.states[:, size], threshold)
             false = (counted_so_far - np.cumsum(counted * (states != UNMATCHED), dtype=np.int32))[states == MATCHED]
             true = np.arange(1, len(false) + 1)
             best_from_here = np.maximum.accumulate(np.r_[true / (true + false), 0][::-1])[::-1]
@@ -48,8 +49,9 @@ def precision_table(ranking: Ranking, objects: NDArray[np.int64]) -> NDArray[np.
 
 
 def score_curve(ranking: Ranking, objects: int) -> ScoreCurve:
+    states = state_at(ranking.states[:, 0], 0)
     is_false = (ranking.sizes & 1).astype(np.bool_)
-    is_false[ranking.paired] &= ranking.states[:, 0, 0] == UNMATCHED
-    true, false = ranking.scores[ranking.paired[ranking.states[:, 0, 0] == MATCHED]], ranking.scores[is_false]
+    is_false[ranking.paired] &= states == UNMATCHED
+    true, false = ranking.scores[ranking.paired[states == MATCHED]], ranking.scores[is_false]
     limits = THRESHOLDS.astype(np.float32)
     return ScoreCurve(objects, *(np.searchsorted(-scores, -limits, "right") for scores in (true, false)))

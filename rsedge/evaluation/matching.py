@@ -22,7 +22,7 @@ class Matches(NamedTuple):
     class_ids: NDArray[np.int32]  # (N,)
     sizes: NDArray[np.uint8]  # (N,): a bit for each of the AREA_RANGES in which it counts as false, if unmatched
     is_paired: NDArray[np.bool_]  # (N,): it overlaps an object of its class
-    states: NDArray[np.uint8]  # (paired detections, area range, IoU threshold): UNMATCHED, MATCHED or MATCHED_IGNORED
+    states: NDArray[np.uint32]  # (paired detections, area range): two bits for each IoU threshold; see `state_at`
 
 
 def match_image(sample: Sample, found: Detections, pairs: Overlaps) -> Matches:
@@ -37,13 +37,19 @@ def match_image(sample: Sample, found: Detections, pairs: Overlaps) -> Matches:
     copy, detection, target = size * len(IOU_THRESHOLDS) + threshold, first[pair], second[pair]
     order = np.lexsort((-target, -iou[pair], ignored[target, size], detection))
     taken = order[match_in_order((copy * len(paired) + detection)[order], (copy * len(ignored) + target)[order])]
-    states = np.full((len(paired), *in_play.shape[:2]), UNMATCHED, np.uint8)
-    states[detection[taken], size[taken], threshold[taken]] = MATCHED + ignored[target[taken], size[taken]]
+    states = np.zeros((len(paired), len(AREA_RANGES)), np.uint32)
+    bits = (MATCHED + ignored[target[taken], size[taken]]) << 2 * threshold[taken]
+    np.add.at(states, (detection[taken], size[taken]), bits.astype(np.uint32))
 
     counted = _in_ranges(found.boxes) & ~in_ignored_region(sample, found.boxes)[:, None]
     is_paired = np.zeros(len(found), np.bool_)
     is_paired[paired] = True
     return Matches(found.scores, found.class_ids, np.packbits(counted, 1, "little").ravel(), is_paired, states)
+
+
+def state_at(states: NDArray[np.uint32], threshold: int) -> NDArray[np.uint32]:
+    """UNMATCHED, MATCHED or MATCHED_IGNORED, at the IoU threshold of this index."""
+    return states >> np.uint32(2 * threshold) & np.uint32(3)
 
 
 def asked_for(sample: Sample) -> NDArray[np.bool_]:

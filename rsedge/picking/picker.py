@@ -187,7 +187,7 @@ def _pictures(
 
 
 def _stems(files: list[Path]) -> dict[Path, str]:
-    """Names that keep flights apart, with as many folders in them as that takes, and that survive a URL and any file system."""
+    """Names with as many folders in them as it takes to keep flights apart, fit for a URL and any file system."""
     folders = {file.absolute().parent.parts[::-1] for file in files}
     depth = next(n for n in count_from() if len({folder[:n] for folder in folders}) == len(folders))
     stems, counts = {}, defaultdict[str, int](int)
