@@ -28,7 +28,7 @@ PARKED = [(40 + 55 * index, 380 - 80 * index) for index in range(5)]  # on a str
 @pytest.fixture
 def backend(monkeypatch):
     blobs = BlobBackend()
-    monkeypatch.setattr("rsedge.runtime.runtime.default_model", lambda: MODEL)
+    monkeypatch.setattr("rsedge.runtime.runtime.model_for", lambda *_: MODEL)
     monkeypatch.setattr("rsedge.runtime.runtime.open_backends", lambda *_: Backends(blobs, blobs))
     return blobs
 
