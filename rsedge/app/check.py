@@ -13,6 +13,7 @@ import cv2
 
 from rsedge.app.system_info import Component, as_json, as_text, survey
 from rsedge.backends.registry import GPU_RUNNERS, HOST_RUNNERS
+from rsedge.cuda.context import has_gpu
 from rsedge.errors import InputError, RsedgeError
 from rsedge.imaging.arrays import as_pixels
 from rsedge.imaging.letterbox import letterbox
@@ -47,6 +48,7 @@ class RunnerResult:
 @dataclass(frozen=True)
 class Outcome:
     machine: list[Component]
+    has_gpu: bool
     model: Model
     input_hw: tuple[int, int]
     runners: list[RunnerResult]
@@ -54,8 +56,7 @@ class Outcome:
     @property
     def failures(self) -> list[str]:
         failures = [f"{runner.name} failed" for runner in self.runners if runner.agrees is False]
-        has_gpu = any(component.name == "GPU" and component.ok for component in self.machine)
-        if has_gpu and all(runner.agrees is None for runner in self.runners if runner.name in GPU_RUNNERS):
+        if self.has_gpu and all(runner.agrees is None for runner in self.runners if runner.name in GPU_RUNNERS):
             failures.append("there is a GPU, but no runner can use it")
         return failures
 
@@ -120,7 +121,7 @@ def check_runners(path: Path | None = None, report: ProgressFn = no_progress) ->
                 results.append(_check(name, pipeline, reference, input_hw))
         except RsedgeError as error:
             results.append(RunnerResult(name, False, str(error)))
-    return Outcome(survey(), model, input_hw, results)
+    return Outcome(survey(), has_gpu(), model, input_hw, results)
 
 
 def _source_of(model: Model) -> Model:

@@ -1,6 +1,7 @@
 """Finding a GPU, and making it the one that a thread talks to."""
 
 import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +9,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from rsedge.cuda.wheels import CURAND, preload
 from rsedge.errors import DeviceError
 from rsedge.util.fork import ForkGuard
 
 _MULTIPROCESSORS, _INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 18, 75, 76  # CUdevice_attribute
 _POINTER_DEVICE = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+_STUB_LIBRARY, _NO_DEVICE = 34, 100  # CUresult
 
 DRIVER = ForkGuard("CUDA", DeviceError)
 
@@ -68,6 +71,16 @@ def count_gpus() -> int:
     return _ask("cuDeviceGetCount")
 
 
+def has_gpu() -> bool:
+    """Whether there is a GPU, usable or not. A driver that fails, as between an upgrade and a reboot, counts."""
+    try:
+        driver = _driver()
+    except DeviceError:
+        return False
+    DRIVER.claim()
+    return driver.cuInit(0) not in (_STUB_LIBRARY, _NO_DEVICE)
+
+
 def find_gpu(index: int = 0) -> Gpu:
     """Call this before any use of TensorRT, which crashes where there is no driver."""
     count = count_gpus()
@@ -100,6 +113,8 @@ def wait_for_stream(handle: int) -> None:
 
 def import_pycuda() -> Any:
     """The module `pycuda.driver`."""
+    if "pycuda.driver" not in sys.modules:
+        preload(CURAND)  # it is linked to it
     try:
         import pycuda.driver
     except ImportError as error:

@@ -10,6 +10,7 @@ from rsedge.engines import Profile, build_engine
 from rsedge.model import load_model
 from rsedge.native import cuda as kernels
 from tests.backends.spots import spot_model
+from tests.backends.stand_in_cuda import Driver
 
 
 @pytest.fixture
@@ -55,6 +56,14 @@ def test_a_gpu_that_no_runner_can_use_is_a_failure_and_no_gpu_is_not(stand_in_gp
         True,
         {"openvino": True, "onnxruntime": True, "tensorrt": None, "onnxruntime-cuda": None},
     )
+
+
+def test_a_driver_that_does_not_start_is_a_failure(stand_in_gpu, run, monkeypatch):
+    monkeypatch.setattr(Driver, "cuInit", lambda self, flags: 803)  # the driver was upgraded, with no reboot
+
+    result = run()
+
+    assert result.exit_code == 1 and "answers cuInit with" in " ".join(result.stdout.split())
 
 
 def test_a_wrong_kernel_is_noticed_though_the_network_is_right(ort_machine, run, monkeypatch):

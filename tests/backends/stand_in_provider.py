@@ -76,5 +76,6 @@ def make_onnxruntime(machine):
         get_available_providers=lambda: [CUDA, CPU],
         InferenceSession=Session,
         RunOptions=real.RunOptions,
+        set_default_logger_severity=real.set_default_logger_severity,
     )
     return module

@@ -81,3 +81,5 @@ def test_every_driver_function_and_number_exists():
     ours = context._MULTIPROCESSORS, context._INTEGRATED, context._CAPABILITY_MAJOR, context._CAPABILITY_MINOR
     assert tuple(int(numbers[f"CU_DEVICE_ATTRIBUTE_{name}"]) for name in attributes) == ours
     assert int(numbers["CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL"]) == context._POINTER_DEVICE
+    assert int(numbers["CUDA_ERROR_STUB_LIBRARY"]) == context._STUB_LIBRARY
+    assert int(numbers["CUDA_ERROR_NO_DEVICE"]) == context._NO_DEVICE

@@ -1,18 +1,15 @@
 """ONNX Runtime's CUDA provider, and the NVIDIA libraries that it loads."""
 
-import ctypes
-from contextlib import suppress
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from rsedge.cuda.context import Gpu
 from rsedge.cuda.requirements import require_driver
+from rsedge.cuda.wheels import CURAND, preload
 from rsedge.errors import DeviceError
 from rsedge_calibration.session import OnnxRuntimeUnusableError, has_cuda_build, import_onnxruntime
 
 PROVIDER = "CUDAExecutionProvider"
+_ERRORS_ONLY = 3  # at every session it warns, harmlessly, that the provider is not a plugin
 
 
 def require_cuda_provider(gpu: Gpu | None = None) -> Any:
@@ -36,19 +33,12 @@ def require_cuda_provider(gpu: Gpu | None = None) -> Any:
         )
         require_driver(gpu, major, "ONNX Runtime", fix)
         _preload_wheels(major)
+        ort.set_default_logger_severity(_ERRORS_ONLY)
     return ort
 
 
-@cache
 def _preload_wheels(major: int) -> None:
-    """NVIDIA's wheels lie where the dynamic loader does not look. Whatever they lack is left to the system's copy.
-
-    `onnxruntime.preload_dlls` would look for them beside its own folder, and prints.
-    """
-    wheels = find_spec("nvidia")
-    folders = [Path(folder) for folder in (wheels and wheels.submodule_search_locations) or ()]
-    versions = {"cudart": major, "cublasLt": major, "cublas": major, "nvrtc": major}
-    for name, version in (versions | {"curand": 10, "cufft": major - 1, "cudnn": 9}).items():
-        for file in [file for folder in folders for file in sorted(folder.glob(f"*/lib/lib{name}.so.{version}"))][:1]:
-            with suppress(OSError):
-                ctypes.CDLL(str(file))
+    """`onnxruntime.preload_dlls` would look for them beside its own folder, and prints."""
+    versioned = [f"lib{name}.so.{major}" for name in ("cudart", "cublasLt", "cublas", "nvrtc")]
+    for name in (*versioned, CURAND, f"libcufft.so.{major - 1}", "libcudnn.so.9"):
+        preload(name)
