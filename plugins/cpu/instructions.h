@@ -1,6 +1,9 @@
 // One wheel serves every x86 processor, so hot code is compiled again for each set of instructions that pays.
 #pragma once
 
+#include <stdlib.h>
+#include <strings.h>
+
 #if defined(__x86_64__)
 // GCC 12 warns of the undefined vectors inside its own AVX-512 functions.
 #pragma GCC diagnostic push
@@ -18,14 +21,17 @@ namespace rsedge {
 // kShuffledBytes is how far one instruction can move a byte.
 struct Baseline {
   static constexpr int kFloats = 4, kShuffledBytes = 16;
+  static constexpr const char* kName = "baseline";
 };
 
 struct Avx2 {
   static constexpr int kFloats = 8, kShuffledBytes = 16;
+  static constexpr const char* kName = "AVX2";
 };
 
 struct Avx512 {
   static constexpr int kFloats = 16, kShuffledBytes = 64;
+  static constexpr const char* kName = "AVX-512";
 };
 
 #ifdef __x86_64__
@@ -41,6 +47,13 @@ template <typename Work>
 __attribute__((RSEDGE_AVX512, flatten)) void with_avx512(Work work) {
   work(Avx512());
 }
+
+// The variable is OpenVINO's, so that one setting holds all of rsedge to AVX2.
+inline bool held_to_avx2() {
+  static const char* const cap = getenv("ONEDNN_MAX_CPU_ISA");
+  static const bool held = cap && !strncasecmp(cap, "AVX2", 4);
+  return held;
+}
 #endif
 
 template <typename Work>
@@ -53,7 +66,7 @@ template <typename Work>
 void with_widest_vectors(Work work) {
 #ifdef __x86_64__
   // Every processor with VBMI has the rest of RSEDGE_AVX512, and none of them is slowed much by wide vectors.
-  if (__builtin_cpu_supports("avx512vbmi")) return with_avx512(work);
+  if (__builtin_cpu_supports("avx512vbmi") && !held_to_avx2()) return with_avx512(work);
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("fma")) {
     return with_avx2(work);
   }

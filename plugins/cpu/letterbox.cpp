@@ -82,3 +82,9 @@ const char* rsedge_letterbox(const rsedge_picture* picture, const rsedge_view* v
   }
   return nullptr;
 }
+
+const char* rsedge_instructions(void) {
+  const char* name = nullptr;
+  rsedge::with_widest_vectors([&](auto set) { name = set.kName; });
+  return name;
+}

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tap_group.h"
+#include "whole_factors.h"
 
 namespace rsedge {
 
@@ -16,26 +17,24 @@ class Scaler {
         height_(height),
         samples_(width * channels),
         row_bytes_((plane.width - 1) * plane.step + channels),
-        unchanged_(plane.width == width && plane.height == height && plane.step == channels),
-        halved_(plane.width == 2 * width && plane.height == 2 * height && plane.step == channels) {
+        unchanged_(plane.width == width && plane.height == height),
+        halved_(plane.width == 2 * width && plane.height == 2 * height && plane.step == channels),
+        doubled_(2 * plane.width == width && channels == 1) {
     scaled_.resize(halved_ ? 2 * samples_ : samples_);
     if (unchanged_ || halved_) return;
-    plan(channels, width);
+    if (!doubled_) plan(channels, width);
     for (Blended& blended : held_) blended.samples.resize(samples_ + Group::kSamples);
   }
 
   // Valid until the next call.
   const uint8_t* row(int y) {
-    prefetch(y + kRowsAhead);
-    if (unchanged_) return plane_.row(y);
+    if (unchanged_) return plane_.step == 2 ? every_other_byte(y) : plane_.row(y);
     if (halved_) return halved_row(y);
-    const Taps ys = taps(y, plane_.height, height_);
-    const int16_t* __restrict top = blended_across(ys.before);
-    const int16_t* __restrict low = ys.after_weight ? blended_across(ys.after) : top;
-    uint8_t* __restrict scaled = scaled_.data();
-    const int16_t top_weight = int16_t(ys.before_weight), low_weight = int16_t(ys.after_weight);
-    for (int i = 0, count = samples_; i < count; ++i) scaled[i] = blend_down(top[i], low[i], top_weight, low_weight);
-    return scaled;
+    const Taps ys = taps_down(y), ahead = taps_down(y + kRowsAhead);
+    const int16_t* top = blended_across(ys.before, ahead.before);
+    const int16_t* low = ys.after_weight ? blended_across(ys.after, ahead.after) : top;
+    blend_rows(Set(), top, low, ys, samples_, scaled_.data());
+    return scaled_.data();
   }
 
  private:
@@ -67,47 +66,53 @@ class Scaler {
     }
   }
 
-  // A decoded frame has seldom stayed in the cache, and the processor does not foresee the jumps from row to row.
-  void prefetch(int y) {
-    const Taps ys = taps(y, plane_.height, height_);
-    const int last = ys.after_weight ? ys.after : ys.before;
-    for (unfetched_ = larger(unfetched_, ys.before); unfetched_ <= last; ++unfetched_) {
-      for (int at = 0; at < row_bytes_; at += kCacheLine) __builtin_prefetch(plane_.row(unfetched_) + at);
-    }
+  Taps taps_down(int y) const {
+    return height_ == 2 * plane_.height ? doubling_taps(y, plane_.height) : taps(y, plane_.height, height_);
   }
 
-  // As from 720p to 360. The blend is then a plain mean, which the compiler vectorises.
+  // NV12's U or V.
+  const uint8_t* every_other_byte(int y) {
+    const uint8_t* __restrict bytes = plane_.row(y);
+    uint8_t* __restrict picked = scaled_.data();
+    for (int i = 0, count = samples_; i < count; ++i) picked[i] = bytes[2 * i];
+    return picked;
+  }
+
   const uint8_t* halved_row(int y) {
-    const uint8_t* __restrict top = plane_.row(2 * y), * __restrict low = plane_.row(2 * y + 1);
-    uint8_t* __restrict scaled = scaled_.data();
-    const auto mean = [&](int a, int b) { return uint8_t((top[a] + top[b] + low[a] + low[b] + 2) >> 2); };
-    const int samples = samples_;
-    if (plane_.step == 1) {
-      for (int i = 0; i < samples; ++i) scaled[i] = mean(2 * i, 2 * i + 1);
-      return scaled;
+    for (int next = 2 * y + 2; next < smaller(2 * y + 4, plane_.height); ++next) {
+      for (int at = 0; at < row_bytes_; at += kCacheLine) __builtin_prefetch(plane_.row(next) + at);
     }
-    // Means at every pixel, and then every other one moved up, are quicker than picking the pixels first.
-    for (int i = 0; i < 2 * samples - 3; ++i) scaled[i] = mean(i, i + 3);
-    for (int i = 3; i < samples; i += 3) memmove(scaled + i, scaled + 2 * i, 4);
-    return scaled;
+    const uint8_t *top = plane_.row(2 * y), *low = plane_.row(2 * y + 1);
+    plane_.step == 1 ? halve_plane(top, low, samples_, scaled_.data())
+                     : halve_bgr(Set(), top, low, samples_, scaled_.data());
+    return scaled_.data();
   }
 
-  // Two neighbouring rows are held, as the next scaled row often needs one of them again.
-  const int16_t* blended_across(int y) {
+  // Two neighbouring rows are held, as the next scaled row often needs one of them again. Row `ahead` is fetched
+  // meanwhile: a decoded frame has seldom stayed in the cache, and the processor does not foresee the jumps.
+  const int16_t* blended_across(int y, int ahead) {
     Blended& blended = held_[y % 2];
     int16_t* samples = blended.samples.data();
     if (blended.y == y) return samples;
     blended.y = y;
     const uint8_t* bytes = plane_.row(y);
+    if (doubled_) {
+      plane_.step == 1 ? double_across<1>(bytes, plane_.width, samples)
+                       : double_across<2>(bytes, plane_.width, samples);
+      return samples;
+    }
     if (row_bytes_ < Group::kBytes) bytes = static_cast<uint8_t*>(memcpy(short_row_, bytes, row_bytes_));
-    for (const Group& group : groups_) blend(group, bytes + group.first_byte, samples + group.first_sample);
+    const uint8_t* later = plane_.row(ahead);
+    for (const Group& group : groups_) {
+      __builtin_prefetch(later + group.first_byte);
+      blend(group, bytes + group.first_byte, samples + group.first_sample);
+    }
     return samples;
   }
 
   const Plane plane_;
   const int height_, samples_, row_bytes_;
-  const bool unchanged_, halved_;
-  int unfetched_ = 0;
+  const bool unchanged_, halved_, doubled_;
   std::vector<Group> groups_;
   Blended held_[2];
   std::vector<uint8_t> scaled_;

@@ -1,4 +1,5 @@
-// blend_across for several samples at once. Compilers cannot vectorise it, since the samples lie at uneven distances.
+// The two blends, for several samples at once. Compilers cannot vectorise the one across, whose samples lie at uneven
+// distances.
 #pragma once
 
 #include "instructions.h"
@@ -9,10 +10,10 @@ namespace rsedge {
 // Some consecutive samples whose pixels all lie within one vector's worth of a row.
 template <typename Set>
 struct TapGroup {
-  static constexpr int kBytes = Set::kShuffledBytes, kSamples = kBytes / 4;
+  static constexpr int kBytes = Set::kShuffledBytes, kSamples = Set::kFloats;
   static constexpr uint16_t kZeroAbove = 0x8000;  // an index past the vector, which a byte shuffle reads as 0
 
-  alignas(kBytes) uint16_t picks[2 * kSamples];  // each sample's two bytes, counted from `first_byte`
+  alignas(4 * kSamples) uint16_t picks[2 * kSamples];  // each sample's two bytes, counted from `first_byte`
   int16_t weights[2 * kSamples];
   int first_byte, first_sample;
 };
@@ -32,12 +33,44 @@ inline void blend(const TapGroup<Baseline>& group, const uint8_t* bytes, int16_t
 #endif
 }
 
+template <typename Set>
+void blend_rows(Set, const int16_t* __restrict top, const int16_t* __restrict low, Taps ys, int samples,
+                uint8_t* __restrict scaled) {
+  const int16_t top_weight = int16_t(ys.before_weight), low_weight = int16_t(ys.after_weight);
+  for (int i = 0; i < samples; ++i) scaled[i] = blend_down(top[i], low[i], top_weight, low_weight);
+}
+
 #ifdef __x86_64__
+__attribute__((RSEDGE_AVX2)) inline __m256i rounded_quarters(__m256i values) {
+  return _mm256_mulhrs_epi16(values, _mm256_set1_epi16(1 << 13));
+}
+
+__attribute__((RSEDGE_AVX2)) inline void blend_rows(Avx2, const int16_t* top, const int16_t* low, Taps ys, int samples,
+                                                    uint8_t* scaled) {
+  const __m256i top_weight = _mm256_set1_epi16(int16_t(ys.before_weight));
+  const __m256i low_weight = _mm256_set1_epi16(int16_t(ys.after_weight));
+  int i = 0;
+  for (; i + 32 <= samples; i += 32) {
+    const __m256i *tops = reinterpret_cast<const __m256i*>(top + i), *lows = reinterpret_cast<const __m256i*>(low + i);
+    __m256i halves[2];
+    for (int half = 0; half < 2; ++half) {
+      const __m256i upper = _mm256_mulhi_epi16(_mm256_loadu_si256(tops + half), top_weight);
+      const __m256i lower = _mm256_mulhi_epi16(_mm256_loadu_si256(lows + half), low_weight);
+      halves[half] = rounded_quarters(_mm256_add_epi16(upper, lower));
+    }
+    const __m256i bytes = _mm256_permute4x64_epi64(_mm256_packus_epi16(halves[0], halves[1]), 0b11'01'10'00);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(scaled + i), bytes);
+  }
+  blend_rows(Baseline(), top + i, low + i, ys, samples - i, scaled + i);
+}
+
 __attribute__((RSEDGE_AVX2)) inline void blend(const TapGroup<Avx2>& group, const uint8_t* bytes, int16_t* samples) {
-  const auto vector = [](const void* address) { return static_cast<const __m128i*>(address); };
-  const __m128i pairs = _mm_shuffle_epi8(_mm_loadu_si128(vector(bytes)), *vector(group.picks));
-  const __m128i sums = _mm_srai_epi32(_mm_madd_epi16(pairs, *vector(group.weights)), kAcrossShift);
-  _mm_storel_epi64(reinterpret_cast<__m128i*>(samples), _mm_packs_epi32(sums, sums));
+  const auto vector = [](const void* address) { return static_cast<const __m256i*>(address); };
+  const __m256i twice = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes)));
+  const __m256i pairs = _mm256_shuffle_epi8(twice, *vector(group.picks));
+  const __m256i sums = _mm256_srai_epi32(_mm256_madd_epi16(pairs, *vector(group.weights)), kAcrossShift);
+  const __m128i packed = _mm_packs_epi32(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(samples), packed);
 }
 
 __attribute__((RSEDGE_AVX512)) inline void blend(const TapGroup<Avx512>& group, const uint8_t* bytes,

@@ -88,6 +88,9 @@ RSEDGE_API const char* rsedge_letterbox(const rsedge_picture* picture, const rse
 RSEDGE_API const char* rsedge_select(const rsedge_predictions* predictions, const rsedge_suppression* suppression,
                                      const rsedge_detections* detections);
 
+/* The instructions that these two use on this processor: "AVX-512", "AVX2" or "baseline", which on Arm is NEON. */
+RSEDGE_API const char* rsedge_instructions(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -34,7 +34,7 @@ def survey() -> list[Component]:
         "CPU": lambda: f"{platform.machine()}, {os.cpu_count()} cores",
         "OpenVINO": lambda: _version("openvino", "."),
         "OpenCV": _opencv,
-        "CPU library": cpu.library_path,
+        "CPU library": lambda: f"{cpu.library_path()}, using {cpu.instructions()}",
         "NVIDIA driver": lambda: "runs CUDA up to {}.{}".format(*find_gpu().driver_cuda),
         "GPU": _gpus,
         "TensorRT": _tensorrt,

@@ -78,7 +78,8 @@ def has_gpu() -> bool:
     except DeviceError:
         return False
     DRIVER.claim()
-    return driver.cuInit(0) not in (_STUB_LIBRARY, _NO_DEVICE)
+    status = driver.cuInit(0)
+    return status not in (_STUB_LIBRARY, _NO_DEVICE) if status else count_gpus() > 0
 
 
 def find_gpu(index: int = 0) -> Gpu:

@@ -33,8 +33,14 @@ def library_path() -> Path:
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(library_path()))
     library.rsedge_select.argtypes = [ctypes.POINTER(struct) for struct in (NmsInputs, NmsParams, NmsOutputs)]
-    library.rsedge_select.restype = library.rsedge_letterbox.restype = ctypes.c_char_p
+    for function in (library.rsedge_select, library.rsedge_letterbox, library.rsedge_instructions):
+        function.restype = ctypes.c_char_p
     return library
+
+
+def instructions() -> str:
+    """The set of instructions that the library uses on this processor."""
+    return _library().rsedge_instructions().decode()
 
 
 def letterbox(picture: ImageDescriptor, view: View, canvas: NDArray[np.uint8]) -> None:

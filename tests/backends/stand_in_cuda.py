@@ -104,7 +104,7 @@ class Driver:
         self._machine = machine
 
     def cuInit(self, flags):
-        return 0 if self._machine.gpu_count else 100
+        return 0
 
     def cuGetErrorName(self, status, name):
         name._obj.value = b"CUDA_ERROR_INVALID_VALUE"

@@ -3,13 +3,13 @@
 import inspect
 import re
 import shutil
-import subprocess
 
 import pytest
 
 from rsedge.cuda import context
 from tests.backends.stand_in_cuda import Driver, Machine, make_pycuda
 from tests.backends.stand_in_tensorrt import make_tensorrt
+from tests.plugins.programs import run_program
 
 
 def members(stand_in, path=()):
@@ -63,19 +63,13 @@ def test_every_pycuda_name_exists():
     assert "mem_flags" in cuda.pagelocked_empty.__doc__
 
 
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 def test_every_driver_function_and_number_exists():
-    nvcc = shutil.which("nvcc")
-    said = (
-        subprocess.run([nvcc, "-E", "-xc++", "-"], input="#include <cuda.h>", capture_output=True, text=True)
-        if nvcc
-        else None
-    )
-    if not said or said.returncode:
-        pytest.skip("cuda.h was not found")
-    numbers = dict(re.findall(r"(CU_\w+) = (\d+)", said.stdout))
+    header = run_program("nvcc", "-E", "-x", "c++", "-include", "cuda.h", "/dev/null")
+    numbers = dict(re.findall(r"(CU\w+) = (\d+)", header))
 
     for name in (name for name in vars(Driver) if name.startswith("cu")):
-        [arguments] = re.findall(rf"\b{name}\(([^)]*)\);", said.stdout)
+        [arguments] = re.findall(rf"\b{name}\(([^)]*)\);", header)
         assert len(arguments.split(",")) == len(inspect.signature(getattr(Driver, name)).parameters) - 1
     attributes = ("MULTIPROCESSOR_COUNT", "INTEGRATED", "COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR")
     ours = context._MULTIPROCESSORS, context._INTEGRATED, context._CAPABILITY_MAJOR, context._CAPABILITY_MINOR

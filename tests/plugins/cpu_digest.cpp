@@ -24,8 +24,8 @@ void print(const char* problem, const std::vector<Value>& values) {
 
 void letterbox() {
   rsedge_view view = {};
-  view.target = {between(0, 3), between(0, 3), between(1, 90), between(1, 9)};
   const int factor = between(-4, 7);
+  view.target = {between(0, 3), between(0, 3), between(1, factor == 1 ? 400 : 90), between(1, 9)};
   const int width = factor > 0 ? factor * view.target.width : between(1, 700);
   const int height = factor > 0 ? factor * view.target.height : between(1, 30);
   view.source = {0, 0, width, height};

@@ -1,17 +1,20 @@
 """The CPU library has code for several sets of instructions. Each must give the bits of the plain one."""
 
+import os
 import platform
 import shutil
+import sys
 
 import pytest
 
+from rsedge.native import cpu
 from tests.plugins.programs import INCLUDES, PLUGINS, ROOT, configure, run_program
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the plain form is built only for x86")
 
 SOURCES = ROOT / "tests" / "plugins" / "cpu_digest.cpp", *(PLUGINS / "cpu").glob("*.cpp")
 CHECKS = "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
-HIDE_AVX512 = "-D__builtin_cpu_supports(name)=(sizeof(name) < 8 && __builtin_cpu_supports(name))"
+AVX2 = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
 def digests(folder, *flags, compiler="g++", emulator=()):
@@ -27,9 +30,16 @@ def plain(tmp_path_factory):
     return found
 
 
-@pytest.mark.parametrize("flags", [(), (HIDE_AVX512,)], ids=["widest", "avx2"])
-def test_x86_vectors_give_the_same_bits_and_stay_in_their_buffers(plain, tmp_path, flags):
-    assert digests(tmp_path, *CHECKS, *flags) == plain
+def test_x86_vectors_give_the_same_bits_and_stay_in_their_buffers(plain, tmp_path):
+    assert digests(tmp_path, *CHECKS) == plain
+    assert run_program(tmp_path / "digest", env=AVX2).split() == plain
+
+
+@pytest.mark.skipif(cpu.instructions() == "baseline", reason="this processor has no AVX2")
+def test_openvinos_variable_holds_the_library_to_avx2():
+    program = "import ctypes, sys; name = ctypes.CDLL(sys.argv[1]).rsedge_instructions; name.restype = ctypes.c_char_p"
+
+    assert run_program(sys.executable, "-c", f"{program}; print(name())", cpu.library_path(), env=AVX2) == "b'AVX2'\n"
 
 
 @pytest.mark.skipif(not (shutil.which("clang++") and shutil.which("cmake")), reason="clang or cmake is not installed")
@@ -38,7 +48,8 @@ def test_a_build_by_clang_gives_the_same_bits(plain, tmp_path):
     assert "warning" not in run_program("cmake", "--build", tmp_path)
     run_program("g++", *INCLUDES, SOURCES[0], tmp_path / "librsedge_cpu.so", "-o", tmp_path / "digest")
 
-    assert run_program(tmp_path / "digest", env={"LD_LIBRARY_PATH": tmp_path}).split() == plain
+    for variables in ({}, AVX2):
+        assert run_program(tmp_path / "digest", env=variables | {"LD_LIBRARY_PATH": tmp_path}).split() == plain
 
 
 def test_arm_gives_the_same_bits(plain, tmp_path):
