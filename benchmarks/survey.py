@@ -33,7 +33,7 @@ from tests.geo.flights import write_photo
 from tests.survey import flights
 from tests.tracking.flights import frame_of, imperfect
 
-_SEEDS = range(4)
+_SEEDS = range(10, 16)
 _ZONES = {
     "west": [(150, 80), (620, 60), (600, 640), (180, 660)],
     "east": [(680, 60), (1120, 90), (1100, 650), (660, 640)],

@@ -71,7 +71,7 @@ def real_clip(clip: Path) -> bool:
             most = max(most, int((result.detections.class_ids == VEHICLE).sum()))
     distinct = tracker.counts.get(VEHICLE, 0)
     print(f"{clip.name}: {distinct} distinct vehicles, at most {most} in a frame, {statistics.mean(times_ms):.2f} ms")
-    return 0 < distinct <= 1.2 * most
+    return 0 < distinct <= 1.08 * most
 
 
 def main() -> None:

@@ -100,6 +100,10 @@ class JobGroup:
         for job in self._jobs.values():
             job.stop()
 
+    def linger(self, *, until_stopped: bool) -> None:
+        for job in self._jobs.values():
+            job.linger(until_stopped=until_stopped)
+
     def close(self) -> None:
         self._sources.close()
 

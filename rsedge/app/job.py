@@ -23,6 +23,7 @@ from rsedge.util.progress import ProgressFn, no_progress
 if TYPE_CHECKING:
     from rsedge.geo.locator import Telemetry
     from rsedge.geo.pose import Camera
+    from rsedge.outputs.page import Page
     from rsedge.survey import Survey
 
 _FILE_BACKLOG = 4
@@ -53,6 +54,7 @@ class Job:
         if "-" in targets:
             self._files.append(StdoutOutput(is_only_output=set(targets) == {"-"} and serve is None and not show))
         self._stopped = False
+        self._page: Page | None = None
 
     def stop(self) -> None:
         """Make `run` finish its files and return. Safe from any thread, and from a signal handler."""
@@ -99,6 +101,17 @@ class Job:
         summary.incomplete = self._stopped and not source.live and summary.frames != total
         return summary
 
+    def linger(self, *, until_stopped: bool) -> None:
+        """After `run`, go on serving the totals of a source that has ended, at least while somebody looks."""
+        if self._page is not None:
+            with closing(self._page):
+                self._page.linger(lambda: self._stopped, until_stopped=until_stopped)
+
+    def _end_page(self, failure: object, *details: object) -> None:
+        """It was opened first, so "finished" is shown when the files are complete."""
+        if self._page is not None:
+            (self._page.close if failure or self._stopped else self._page.finish)()
+
     def _begin(self, first: Result, stack: ExitStack) -> None:
         """Until now, a run that fails has cost nothing."""
         for target in filter(is_map, self._targets):
@@ -116,7 +129,7 @@ class Job:
         return bool(self._counting) or self._serve is not None
 
     def _open_outputs(self, stack: ExitStack) -> list[Output]:
-        """Viewers come first: they take a result without waiting, while a file may make it wait."""
+        """Viewers come first: they take a live result without waiting, while a file may make it wait."""
         outputs: list[Output] = []
 
         def add(output: Output) -> None:
@@ -125,7 +138,9 @@ class Job:
         if self._serve is not None:
             from rsedge.outputs.page import Page
 
-            add(Page(self._serve, self._source))
+            self._page = Page(self._serve, self._source)
+            outputs.append(self._page)
+            stack.push(self._end_page)
         if self._show:
             from rsedge.outputs.window import Window
 

@@ -111,6 +111,7 @@ def command(
         with progress_bar() as report:
             group.run(run_job, report)
         click.echo("\n".join(group.lines()), err=True)
+        group.linger(until_stopped=bool(sys.stderr and sys.stderr.isatty()))
     if not (targets or summary or crops):
         click.echo("Nothing was saved. Add --out, as in --out found.jsonl --out found.mp4", err=True)
     if group.is_incomplete and signals:

@@ -110,7 +110,7 @@ def _draw(canvas: Canvas, result: Drawable, window_xywh: tuple[int, int, int, in
         from rsedge.outputs.zone_drawing import Window, draw_zones
 
         window = Window((result.frame.width, result.frame.height), window_xywh)
-        draw_zones(canvas, result.tally, result.view, window, 2 * round(text_height * 0.7))
+        draw_zones(canvas, result.tally, result.view, window, 2 * max(6, round(canvas.width / 100)))
 
 
 def _draw_detections(

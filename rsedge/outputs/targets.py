@@ -28,6 +28,7 @@ FORMATS = {
     ".geojson": Format("rsedge.outputs.geojson:GeoJsonOutput", is_map=True),
     ".kml": Format("rsedge.outputs.layers:KmlOutput", is_map=True),
     ".gpkg": Format("rsedge.outputs.layers:GeoPackageOutput", is_map=True),
+    ".html": Format("rsedge.outputs.report:ReportOutput", takes_source=True),
     ".mp4": Format("rsedge.outputs.video:VideoOutput"),
     **dict.fromkeys((".jpg", ".jpeg", ".png"), _PICTURE),
 }

@@ -47,21 +47,16 @@ def draw_zones(canvas: Canvas, tally: Tally, view: GroundView | None, window: Wi
     for owner in np.unique(owners)[:_MAX_LABELS].tolist():
         (mark, first, second), own = totals[owner], segments[owners == owner]
         name = legible_name(mark.name, owner)
+        corners = own.reshape(-1, 2)
         if isinstance(mark, Line):
-            middle = own[len(own) // 2]
-            canvas.segments(_arrow(middle, 1.5 * text_height), LINE_COLOUR, thickness)
-            text, colour, (x, y) = (
-                f"{name}: {first} forward, {second} back",
-                LINE_COLOUR,
-                own[0, 0] * 0.9 + own[0, 1] * 0.1,
-            )
+            arrow = _arrow(own[len(own) // 2], 1.5 * text_height)
+            canvas.segments(arrow, LINE_COLOUR, thickness)
+            text, colour = f"{name}: {first} forward, {second} back", LINE_COLOUR
+            points = np.concatenate([corners, arrow[0]])
+            x, y = points[points[:, 1].argmax()] + (0, 2 * thickness)  # below it, so as to hide none of it
         else:
-            corners = own.reshape(-1, 2)
-            text, colour, (x, y) = (
-                f"{name}: {first} now, {second} in all",
-                ZONE_COLOUR,
-                corners[corners.sum(axis=1).argmin()],
-            )
+            text, colour = f"{name}: {first} now, {second} in all", ZONE_COLOUR
+            x, y = corners[corners.sum(axis=1).argmin()]
         x = max(0, min(x, canvas.width - canvas.label_width(text, colour, text_height)))
         y = max(0, min(y, canvas.height - text_height))
         canvas.label(text, colour, text_height, int(x) // 2 * 2, int(y) // 2 * 2)

@@ -1,6 +1,22 @@
 import pytest
 
+from tests.outputs.browser import chromium
 from tests.outputs.runs import lay_out
+
+
+@pytest.fixture(scope="module")
+def _chromium(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("profile")) as driver:
+        yield driver
+
+
+@pytest.fixture
+def browser(_chromium):
+    yield _chromium
+    _chromium.get("about:blank")
+    _chromium.delete_network_conditions()
+    _chromium.execute_cdp_cmd("Network.setBlockedURLs", {"urls": []})
+    _chromium.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
 
 @pytest.fixture

@@ -1,24 +1,19 @@
-"""The downlink, the page and the window, each against the real thing."""
+"""The downlink and the window, each against the real thing."""
 
 import logging
-import os
 import socket
 import subprocess
 import threading
 import time
 from contextlib import closing, contextmanager
-from http.client import HTTPConnection
 from itertools import count
-from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from selenium import webdriver
 
 from rsedge.errors import InputError
 from rsedge.outputs.downlink import Downlink
 from rsedge.outputs.drawing import class_colour
-from rsedge.outputs.page import Page
 from rsedge.outputs.window import Window
 from rsedge.sources import Source, open_source
 from tests.outputs.results import result_with
@@ -104,61 +99,6 @@ def test_a_server_that_never_answers_holds_nothing_up():
 def test_an_address_that_cannot_be_sent_to_is_refused(address):
     with pytest.raises(InputError, match="Cannot send to"):
         Downlink(address)
-
-
-@pytest.fixture
-def browser(tmp_path):
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    quiet = "disable-background-networking", "disable-component-update", "disable-sync", "disable-quic", "no-first-run"
-    for flag in ("headless", "disable-gpu", "disable-dev-shm-usage", f"user-data-dir={tmp_path}", *quiet):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
-        yield driver
-
-
-def test_a_browser_shows_the_picture_counts_rate_and_link(browser):
-    def text_of(element):
-        return browser.execute_script("return document.getElementById(arguments[0]).textContent", element)
-
-    name = "<b id=injected>车</b>"
-    source = IdleSource("rtsp://pilot:hunter2@camera/<i id=injected>")
-    page = Page("0", source)
-    with fed(page, names=(name,)):
-        browser.get(page.url)
-        wait_until(lambda: browser.execute_script("return document.images[0].naturalWidth") == HW[1])
-        first = browser.execute_script("return document.images[0].src")
-        wait_until(lambda: browser.execute_script("return document.images[0].src") != first)
-        wait_until(lambda: float(text_of("fps")) > 0)
-        assert (text_of("link"), text_of("counts")) == ("live", f"{name}: 1")
-        assert text_of("source") == "rtsp://***@camera/<i id=injected>"
-        assert browser.execute_script("return document.getElementById('injected')") is None
-
-        source.link, source.dropped = "reconnecting", 12
-        wait_until(lambda: (text_of("link"), text_of("dropped")) == ("reconnecting", "12"))
-    wait_until(lambda: text_of("link") == "rsedge is not answering")
-
-
-def test_the_page_is_for_this_machine_only_and_outlasts_a_viewer_that_never_reads():
-    def status_of(path, host):
-        with closing(HTTPConnection(address.hostname, address.port)) as connection:
-            connection.request("GET", path, headers={"Host": host})
-            return connection.getresponse().status
-
-    page = Page("0", IdleSource("camera"))
-    address = urlsplit(page.url)
-    with fed(page), socket.create_connection((address.hostname, address.port)) as asleep:
-        asleep.sendall(b"GET /frame.jpg HTTP/1.1\r\nHost: localhost\r\n\r\n" * 2000)
-
-        assert address.hostname == "127.0.0.1"
-        assert status_of("/frame.jpg", address.netloc) == 200
-        assert status_of("/frame.jpg", "elsewhere.example") == 403
-        assert status_of("/page.py", "localhost") == 404
-        with pytest.raises(InputError, match="in use"):
-            Page(address.netloc, IdleSource("camera"))
 
 
 def test_the_window_shows_the_picture_until_q_is_pressed(monkeypatch):
