@@ -23,6 +23,7 @@ _GRID = 24  # points a side, at which overlap is measured
 _SURE_OVERLAP = 0.25  # of a picture. Less may be only the error of two poses
 _MAX_POSE_ERROR = 0.35  # of a picture's longer side
 _MAX_REGISTRATIONS = 10
+_MAX_LINKS = 3
 _MAX_WARNINGS = 5
 
 
@@ -102,9 +103,7 @@ class Atlas:
             if sheet.from_first is None and earlier.from_first is not None:
                 sheet.from_first = registration.homography @ earlier.from_first
         for earlier, expected in failed:
-            if (_covers(earlier, expected, grid) & uncovered).mean() > _SURE_OVERLAP and not (
-                expected is None and found
-            ):
+            if (_covers(earlier, expected, grid) & uncovered).mean() > _SURE_OVERLAP:
                 self._report(sheet, earlier)
                 break
         ids = np.concatenate([np.empty(0, np.int64), *(each.ids for each in found)])
@@ -137,12 +136,14 @@ class Atlas:
             for each in self._sheets:
                 each.is_in_view &= sheet.is_in_view and each in near
             return [(each, expected) for each, expected in reversed(near.items()) if not each.is_in_view]
-        # Without poses, the last photo is the way to the others.
-        if not self._sheets or not (last := self._sheets[-1]).jpeg:
-            return []
-        link = self._register(last, sheet, None) if last.from_first is not None else None
-        if link is None or last.from_first is None:
-            return [(last, None)]
+        # Without poses, one of the last photos is the way to the others.
+        for last in reversed(self._sheets[-_MAX_LINKS:]):
+            if (link := self._register(last, sheet, None)) is not None:
+                break
+        else:
+            return [(last, None) for last in self._sheets[-1:] if last.jpeg]
+        if last.from_first is None:
+            return [(last, link.homography)]
         from_first = link.homography @ last.from_first
         chained = [(each, np.linalg.inv(each.from_first)) for each in self._sheets if each.from_first is not None]
         linked = _overlapping(chained, np.linalg.inv(from_first), grid)

@@ -12,7 +12,7 @@ from rsedge.tracking.tracks import Tracks
 
 _SHEET_SPACING = 0.3  # of a video's shorter side
 _SHEET_MARGIN = 0.3  # of the picture: what came and went between two sheets lies there
-_MAX_RETIRED = 1_000_000
+_MAX_RETIRED, _MAX_BATCHES = 500_000, 256
 
 
 class Revisits:
@@ -26,6 +26,8 @@ class Revisits:
     def retire(self, tracks: Tracks) -> None:
         if len(self.atlas) and (kept := (tracks.ids >= 0) & ~tracks.are_driving()).any():
             self._retired.append(tracks.select(kept))
+        if len(self._retired) > _MAX_BATCHES:
+            self._retired = [Tracks.joined(*self._retired).select(slice(-_MAX_RETIRED, None))]
 
     def before_photo(self, frame: Frame, ground: Ground | None, now: float) -> tuple[Sheet, Tracks]:
         """The photo's sheet, and the known objects in it. All tracks must have been retired."""

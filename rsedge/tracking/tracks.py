@@ -66,7 +66,7 @@ class Tracks:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def select(self, which: NDArray[Any]) -> "Tracks":
+    def select(self, which: NDArray[Any] | slice) -> "Tracks":
         return Tracks(**{name: column[which] for name, column in vars(self).items()})
 
     def joined(self, *others: "Tracks") -> "Tracks":

@@ -59,6 +59,14 @@ def test_a_photo_that_cannot_be_registered_is_named(photos, caplog):
     assert tally.unregistered == 1 and "counted twice" in tally.warnings()[0]
 
 
+def test_one_spoilt_photo_does_not_part_its_neighbours(photos):
+    three = replace_shots(photos, photos.shots[:3])
+
+    _, things = surveyed(three, None, still=True, spoil=lambda index, image: image * (index != 1))
+
+    assert len(things) - len(set.union(*things.values())) <= len(photos.world.picture(photos.shots[1]).boxes)
+
+
 def replace_shots(flight, shots):
     other = object.__new__(flights.Flight)
     vars(other).update(vars(flight), shots=shots)
