@@ -48,6 +48,7 @@ ORDER = (
         "sources",
         "tracking",
         "geo",
+        "telemetry",
         "survey",
         "datasets",
         "synthetic",

@@ -14,10 +14,21 @@ from rsedge.outputs.background import BackgroundWriter
 from rsedge.outputs.finds import check_mappable, check_tracked
 from rsedge.outputs.result import Result
 from rsedge.outputs.tables import StdoutOutput
-from rsedge.outputs.targets import is_address, is_map, plan_files, shows_each_object_once, survey_targets, target_for
+from rsedge.outputs.targets import (
+    is_address,
+    is_broker,
+    is_map,
+    is_video,
+    plan_files,
+    shows_each_object_once,
+    survey_targets,
+    target_for,
+)
 from rsedge.runtime import Runtime, Stream
 from rsedge.sources import Source
 from rsedge.sources.finding import is_still
+from rsedge.sources.names import public_name
+from rsedge.telemetry import is_link
 from rsedge.util.progress import ProgressFn, no_progress
 
 if TYPE_CHECKING:
@@ -44,10 +55,15 @@ class Job:
         overwrite: bool = False,
         summary: str | None = None,
         crops: str | None = None,
+        around_finds_s: float | None = None,
     ) -> None:
         self._source, self._targets, self._serve, self._show = source, targets, serve, show
         self._max_frames = max_frames
-        files = [target_for(name, source, max_frames) for name in targets if name != "-" and not is_address(name)]
+        self._around_finds = around_finds_s is not None
+        if self._around_finds and not any(map(is_video, targets)):
+            raise InputError("--around-finds shortens a video. Name one, as in --out finds.mp4")
+        names = [name for name in targets if name != "-" and not is_address(name)]
+        files = [target_for(name, source, max_frames, around_finds_s) for name in names]
         files += survey_targets(summary, crops, source)
         self._counting = [*filter(shows_each_object_once, targets), *filter(None, (summary, crops))]
         self._claim, self._files = plan_files(files, source, other_inputs=other_inputs, overwrite=overwrite)
@@ -69,6 +85,7 @@ class Job:
         telemetry: "Telemetry | None" = None,
         camera: "Camera | None" = None,
         survey: "Survey | None" = None,
+        status_texts: bool = True,
         report: ProgressFn = no_progress,
     ) -> Summary:
         """With `track` at None, objects are tracked if an output shows each of them once."""
@@ -82,10 +99,13 @@ class Job:
             raise InputError("Zones and lines count tracked objects. Leave out --no-track.")
         source, summary = self._source, Summary()
         total = min(filter(None, (source.length, self._max_frames)), default=None)
-        stream = Stream(runtime, track=self._tracks(track), telemetry=telemetry, camera=camera, survey=survey)
+        autopilot = str(telemetry) if status_texts and is_link(telemetry) else None
+        stream = Stream(
+            runtime, track=self._tracks(track, autopilot), telemetry=telemetry, camera=camera, survey=survey
+        )
         results = stream.run(source, max_frames=self._max_frames, report=report_or_stop)
-        with ExitStack() as claimed, ExitStack() as stack:
-            outputs = self._open_outputs(stack)
+        with stream, ExitStack() as claimed, ExitStack() as stack:
+            outputs = self._open_outputs(stack, autopilot)
             report("Starting", 0, total)
             with closing(results), suppress(CancelledError):
                 for result in results:
@@ -117,24 +137,33 @@ class Job:
         for target in filter(is_map, self._targets):
             check_mappable(first, Path(target))
         for target in self._counting:
-            check_tracked(first, Path(target))
+            check_tracked(first, public_name(target))
         stack.enter_context(self._claim).clear()
 
-    def _tracks(self, track: bool | None) -> bool:
+    def _tracks(self, track: bool | None, autopilot: str | None) -> bool:
         if track is not None:
             return track
         stills = list(map(is_still, self._source.paths))
         if stills and all(stills):
             return len(stills) > 1 and bool(self._counting)
-        return bool(self._counting) or self._serve is not None
+        return bool(self._counting) or self._around_finds or self._serve is not None or autopilot is not None
 
-    def _open_outputs(self, stack: ExitStack) -> list[Output]:
+    def _open_outputs(self, stack: ExitStack, autopilot: str | None) -> list[Output]:
         """Viewers come first: they take a live result without waiting, while a file may make it wait."""
         outputs: list[Output] = []
 
         def add(output: Output) -> None:
             outputs.append(stack.enter_context(closing(output)))
 
+        for address in filter(is_broker, self._targets):  # first, to be closed last, since that waits for the broker
+            from rsedge.outputs.mqtt import MqttOutput
+
+            publisher = MqttOutput(address, live=self._source.live, is_stopped=lambda: self._stopped)
+            add(BackgroundWriter(publisher, _FILE_BACKLOG, self.stop))
+        if autopilot is not None:
+            from rsedge.outputs.ground_station import StatusTextOutput
+
+            add(StatusTextOutput(autopilot))
         if self._serve is not None:
             from rsedge.outputs.page import Page
 
@@ -145,7 +174,7 @@ class Job:
             from rsedge.outputs.window import Window
 
             add(Window(f"rsedge: {self._source.name}", self.stop))
-        for address in filter(is_address, self._targets):
+        for address in (target for target in self._targets if is_address(target) and not is_broker(target)):
             from rsedge.outputs.downlink import Downlink
 
             add(Downlink(address))

@@ -2,10 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from rsedge.util.times import parse_moment
 
 if TYPE_CHECKING:
     from rsedge.geo.pose import Camera
@@ -18,6 +20,7 @@ _CAMERA_OPTIONS = {
     "roll": ("DEGREES", "The camera's roll, right side down. A gimbal holds it at 0."),
     "fov": ("DEGREES", "The field of view across the picture's width."),
 }
+_OF_EACH_CAMERA = (*_CAMERA_OPTIONS, "video_start", "mount", "delay", "gimbal", "aircraft")
 
 
 class _Yaw(click.ParamType):
@@ -31,9 +34,35 @@ _OPTIONS = (
     click.option(
         "--telemetry",
         multiple=True,
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="The video's DJI subtitles, for positions.  [default: the .srt file of the same name, or its own track]",
+        metavar="FILE|ADDRESS",
+        callback=lambda context, option, names: tuple(_telemetry(name) for name in names),
+        help="Where poses come from: DJI subtitles, a .tlog or .csv log, or an autopilot at udpin:HOST:PORT or "
+        "/dev/ttyTHS1.  [default: the .srt file of the same name, or the video's own subtitles or KLV]",
     ),
+    click.option(
+        "--video-start",
+        multiple=True,
+        metavar="TIME",
+        callback=lambda context, option, texts: tuple(map(_moment, texts)),
+        help="When the video's first frame was taken, as in 2026-09-21T14:13:20Z. It places the video in a log.",
+    ),
+    click.option(
+        "--mount",
+        multiple=True,
+        metavar="YAW,PITCH,ROLL",
+        callback=lambda context, option, texts: tuple(map(_mount, texts)),
+        help="A fixed camera's angles from the airframe's nose: 0,-90,0 looks down. `none` is for one on a gimbal.",
+    ),
+    click.option(
+        "--camera-delay",
+        "delay",
+        type=float,
+        multiple=True,
+        metavar="SECONDS",
+        help="How long a frame takes from its exposure to this machine.",
+    ),
+    click.option("--gimbal", type=click.IntRange(1, 6), multiple=True, help="Which of several MAVLink gimbals."),
+    click.option("--aircraft", type=click.IntRange(1, 255), multiple=True, help="Which of several MAVLink systems."),
     *(
         click.option(f"--{name}", type=_Yaw() if name == "yaw" else float, multiple=True, metavar=unit, help=text)
         for name, (unit, text) in _CAMERA_OPTIONS.items()
@@ -60,8 +89,8 @@ def geo_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_camera(**options: Any) -> None:
         count = len(options.get("source_names", [None]))
         shared = {name: options.pop(name) for name in ("gps_order", "trust_tags", "takeoff")}
-        own = {name: for_each_source(name, options.pop(name), count) for name in ("telemetry", *_CAMERA_OPTIONS)}
-        cameras = [_camera(shared | {name: own[name][index] for name in _CAMERA_OPTIONS}) for index in range(count)]
+        own = {name: for_each_source(name, options.pop(name), count) for name in ("telemetry", *_OF_EACH_CAMERA)}
+        cameras = [_camera(shared | {name: own[name][index] for name in _OF_EACH_CAMERA}) for index in range(count)]
         command(cameras=cameras, telemetry=own["telemetry"], **options)
 
     return functools.reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), with_camera)
@@ -70,9 +99,29 @@ def geo_options(command: Callable[..., None]) -> Callable[..., None]:
 def for_each_source(name: str, values: tuple[Any, ...], count: int) -> list[Any]:
     """An option that is given once holds for every source."""
     if len(values) not in (0, 1, count):
-        option = f"--{name.replace('_', '-')}"
+        option = f"--{name.replace('_', '-').replace('delay', 'camera-delay')}"
         raise click.UsageError(f"{option} is given {len(values)} times. Give it once, or once for each --source.")
     return list(values) if len(values) == count else [values[0] if values else None] * count
+
+
+def _telemetry(name: str) -> str:
+    from rsedge.telemetry import is_link
+
+    if not is_link(name):
+        click.Path(exists=True, dir_okay=False).convert(name, None, None)
+    return name
+
+
+def _moment(text: str) -> datetime:
+    if (moment := parse_moment(text)) is None or moment.tzinfo is None:
+        raise click.BadParameter(
+            "Give a date and a time with its zone, as in 2026-09-21T14:13:20.5Z or ...T16:13:20+02:00."
+        )
+    return moment
+
+
+def _mount(text: str) -> tuple[float, ...] | None:
+    return None if text.strip().lower() == "none" else tuple(map(click.FLOAT, text.split(",")))
 
 
 def _takeoff(text: str | None) -> float | tuple[float, ...] | None:

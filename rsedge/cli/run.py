@@ -36,14 +36,15 @@ if TYPE_CHECKING:
     multiple=True,
     metavar="TARGET",
     help="A .jsonl, .csv, .json (COCO), .geojson, .kml, .gpkg, .html (a report), .mp4, .jpg or .png file; a folder; "
-    "- for JSON Lines on stdout; or an rtsp://, udp:// or rtp:// address. May be repeated.  "
+    "- for JSON Lines on stdout; an rtsp://, udp:// or rtp:// address for video; or mqtt://host/topic. "
+    "May be repeated.  "
     "[default: stdout, unless that is a terminal]",
 )
 @overwrite_option
 @click.option(
     "--track/--no-track",
     default=None,
-    help="Follow and count objects.  [default: for maps, reports, counts and --serve]",
+    help="Follow and count objects.  [default: for maps, reports, counts, finds that are sent, and --serve]",
 )
 @click.option(
     "--serve",
@@ -54,6 +55,15 @@ if TYPE_CHECKING:
 )
 @click.option("--show", is_flag=True, help="Show the picture in a window. Q or Esc stops the run.")
 @click.option("--max-frames", type=click.IntRange(min=1), help="Stop after this many frames.")
+@click.option(
+    "--around-finds",
+    type=click.FloatRange(0, 600),
+    is_flag=False,
+    flag_value=5.0,
+    metavar="[SECONDS]",
+    help="Record video only while an object is in view, and for 5 s, or SECONDS, before and after.",
+)
+@click.option("--status-text/--no-status-text", default=True, help="Tell the pilot of finds, over a live --telemetry.")
 @runtime_options
 @geo_options
 @survey_options
@@ -65,7 +75,9 @@ def command(
     serve: str | None,
     show: bool,
     max_frames: int | None,
-    telemetry: list[Path | None],
+    around_finds: float | None,
+    status_text: bool,
+    telemetry: list[str | None],
     cameras: "list[Camera]",
     surveys: "list[Survey]",
     survey_files: list[Path],
@@ -83,7 +95,7 @@ def command(
 
     if not (targets or summary or crops or serve or show or (sys.stdout and sys.stdout.isatty())):
         targets = ("-",)
-    inputs = [path for path in (options["model"], *telemetry, *survey_files) if path]
+    inputs = [Path(path) for path in (options["model"], *telemetry, *survey_files) if path]
     group = JobGroup(
         source_names,
         targets,
@@ -95,6 +107,7 @@ def command(
         overwrite=overwrite,
         summary=summary,
         crops=crops,
+        around_finds_s=around_finds,
     )
 
     def run_job(job: Job, index: int, report: ProgressFn) -> "Summary":
@@ -104,6 +117,7 @@ def command(
             telemetry=telemetry[index],
             camera=cameras[index],
             survey=surveys[index],
+            status_texts=status_text,
             report=report,
         )
 

@@ -34,7 +34,10 @@ class Locator:
         telemetry: Telemetry | None = None,
         camera: Camera | None = None,
         dem: str | os.PathLike[str] | None = None,
+        embedded: Callable[[Frame, Camera], PoseSource | None] = lambda frame, camera: None,
     ) -> None:
+        """`embedded` finds the poses that a video carries in another form than subtitles."""
+        self._embedded = embedded
         self._camera = camera or Camera()
         self._terrain: Terrain | None = None
         if dem is not None:
@@ -47,7 +50,7 @@ class Locator:
         self._named = Path(telemetry) if isinstance(telemetry, str | os.PathLike) else None
         self._poses = telemetry if isinstance(telemetry, PoseSource) else None
         self._subtitles = None if self._named is None else SubtitlePoses.named(self._named, self._camera)
-        self._videos: dict[str, SubtitlePoses | None] = {}
+        self._videos: dict[str, PoseSource | None] = {}
         self._latest: GroundView | None = None
         self._said: set[str] = set()
         self._lock = threading.RLock()
@@ -123,7 +126,7 @@ class Locator:
             relief = self._terrain.relief(pose.lat, pose.lon, pose.altitude)
         return CameraView(pose, (frame.height, frame.width), relief, is_placed=is_placed)
 
-    def _subtitles_of(self, frame: Frame) -> SubtitlePoses | None:
+    def _subtitles_of(self, frame: Frame) -> PoseSource | None:
         """Those that were named, or else the video's own. What is wrong with them is raised once."""
         source = frame.source
         if source not in self._videos:
@@ -132,10 +135,15 @@ class Locator:
             poses = self._subtitles or (SubtitlePoses.of_video(Path(source), self._camera) if is_file else None)
             if poses is not None:
                 poses.check_video(Path(source))
+            elif embedded := self._embedded(frame, self._camera):
+                self._videos[source] = embedded
+                return embedded
             elif self._camera.gives_scale:
                 logger.info("Sizes come from --height, --pitch and --fov. Positions would need --telemetry.")
             elif self._camera.known and frame.captured_at is not None:
-                raise InputError("A live source needs each frame's pose, which Runtime.stream takes as telemetry=.")
+                raise InputError(
+                    "A live source needs each frame's pose. Give the autopilot's address as --telemetry (telemetry=)."
+                )
             elif self._camera.known:
                 raise InputError("There are no subtitles beside it or in it. Name them with --telemetry.")
             self._videos[source] = poses

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from rsedge.geo.earth import LocalPlane
 from rsedge.geo.lens import Lens
 
 _PINHOLE = Lens()
+_MAX_DELAY_S = 10
 _MIN_DEPRESSION = math.radians(1)  # nearer the horizon, a tenth of a degree moves a position by a tenth of its range
 
 # The least and the greatest value of each field, and what the field means.
@@ -96,9 +98,22 @@ class Camera:
     yaw_from_aircraft: bool = False  # the camera points where the aircraft's nose does
     trust_tags: bool = False  # the recorded values hold, although other tags cast doubt on them
     takeoff: float | tuple[float, float] | None = None  # for a terrain model: its elevation, or latitude and longitude
+    mount: tuple[float, float, float] | None = None  # a fixed camera's yaw, pitch and roll, from the airframe's nose
+    delay: float | None = None  # seconds from an exposure to its frame's time
+    video_start: datetime | None = None  # of a file's first frame, which places it in a log
+    gimbal: int | None = None  # on MAVLink, which of several gimbals and cameras
+    aircraft: int | None = None  # and which of several systems
 
     def __post_init__(self) -> None:
         _check_ranges(self.known)
+        if self.mount is not None and (len(self.mount) != 3 or not all(abs(angle) <= 360 for angle in self.mount)):
+            raise InputError(f"mount is {self.mount}. Give a yaw, a pitch and a roll in degrees, as in 0,-90,0.")
+        if self.mount is not None and (self.yaw_from_aircraft or {"yaw", "pitch", "roll"} & self.known.keys()):
+            raise InputError("--mount gives all the camera's angles. Leave out --yaw, --pitch and --roll.")
+        if not abs(self.delay or 0) <= _MAX_DELAY_S:
+            raise InputError(f"The camera's delay is {self.delay}. Give it in seconds, up to {_MAX_DELAY_S}.")
+        if self.video_start is not None and getattr(self.video_start, "tzinfo", None) is None:
+            raise InputError("video_start must be a date and time with its zone, as in 2026-09-21T14:13:20Z.")
         if self.gps_order not in (None, "lat-lon", "lon-lat"):
             raise InputError(f"gps_order is {self.gps_order!r}. Give 'lat-lon' or 'lon-lat'.")
 

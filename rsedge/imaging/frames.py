@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from rsedge.errors import InputError
 from rsedge.imaging.letterbox import to_bgr
@@ -21,6 +22,13 @@ class Raster(ABC):
         """All of it, shrunk where it is too large to look at."""
 
 
+class Klv(NamedTuple):
+    """The data stream beside a video. A live frame brings its latest packets, and a file is read for them apart."""
+
+    time: float = 0.0  # the frame's, on the packets' clock
+    packets: tuple[tuple[float, bytes], ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     index: int  # counted from 0 over the whole source; a live source skips the numbers of dropped frames
@@ -33,6 +41,7 @@ class Frame:
     captured_at: float | None = None  # Unix time, for live sources
     pixel_aspect: float = 1.0  # a pixel's width over its height
     damaged: bool = False  # part of the picture was lost, and the decoder made it up
+    klv: Klv | None = None
 
     @property
     def display_hw(self) -> tuple[int, int]:

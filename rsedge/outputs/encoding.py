@@ -1,8 +1,10 @@
 """H.264, for files and for downlinks."""
 
+from collections.abc import Callable
 from fractions import Fraction
 
 from av.container import OutputContainer
+from av.packet import Packet
 from av.video.frame import VideoFrame
 
 from rsedge.imaging.frames import Frame
@@ -23,7 +25,7 @@ class H264Stream:
     def __init__(
         self, container: OutputContainer, first: VideoFrame, fps: float, options: dict[str, str], *, live: bool
     ) -> None:
-        self._container = container
+        self.mux: Callable[[list[Packet]], None] = container.mux
         # The quickest preset costs less than the network.
         settings = {"preset": "ultrafast", "crf": "23", **({"tune": "zerolatency"} if live else {}), **options}
         self._stream = container.add_stream("libx264", rate=Fraction(fps).limit_denominator(1001), options=settings)
@@ -37,7 +39,7 @@ class H264Stream:
     def write(self, frame: VideoFrame, seconds: float) -> None:
         self._last_pts = max(self._last_pts + 1, round(seconds / _TIME_BASE))
         frame.pts, frame.time_base = self._last_pts, _TIME_BASE
-        self._container.mux(self._stream.encode(frame))
+        self.mux(self._stream.encode(frame))
 
     def flush(self) -> None:
-        self._container.mux(self._stream.encode(None))
+        self.mux(self._stream.encode(None))

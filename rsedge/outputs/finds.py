@@ -144,7 +144,7 @@ class Catalogue:
         return [find for find in self.by_number.values() if not find.is_withdrawn]
 
 
-def check_tracked(result: Result, path: Path) -> None:
+def check_tracked(result: Result, path: Path | str) -> None:
     if not result.frame.still and result.detections.track_ids is None:
         raise InputError(f"{path} would hold each object of a video once a frame. Add --track.")
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -12,8 +12,6 @@ from rsedge.errors import RsedgeError
 from rsedge.outputs import Output
 from rsedge.outputs.drawing import annotated_image
 from rsedge.outputs.result import Result
-from rsedge.outputs.video import VideoOutput
-from rsedge.sources import Source
 from rsedge.sources.finding import is_still
 from rsedge.sources.names import public_name
 from rsedge.structures.pixels import Image
@@ -47,8 +45,10 @@ class ImageOutput:
 class FolderOutput:
     """An image for each image and a video for each video, under the `names` that `mirrored_names` gives."""
 
-    def __init__(self, folder: Path, names: Mapping[str, Path], source: Source, claim: Claim) -> None:
-        self._folder, self._names, self._source, self._claim = folder, names, source, claim
+    def __init__(
+        self, folder: Path, names: Mapping[str, Path], claim: Claim, video_output: Callable[[Path], Output]
+    ) -> None:
+        self._folder, self._names, self._claim, self._video_output = folder, names, claim, video_output
         self._open = ExitStack()
         self._current: tuple[str, Claim, Output] | None = None
 
@@ -58,7 +58,7 @@ class FolderOutput:
             self.close()
             path = self._path_for(name)
             claim = self._open.enter_context(self._claim.member(path))
-            output = ImageOutput(path) if result.frame.still else VideoOutput(path, self._source.fps)
+            output = ImageOutput(path) if result.frame.still else self._video_output(path)
             self._current = name, claim, self._open.enter_context(closing(output))
         self._current[2].write(result)
         self._current[1].tend()

@@ -47,12 +47,25 @@ def is_address(target: str) -> bool:
     return "://" in target
 
 
+def is_broker(target: str) -> bool:
+    return target.strip().lower().startswith(("mqtt://", "mqtts://"))
+
+
+def is_video(target: str) -> bool:
+    """An MP4 file, or a folder, which gets one for each video."""
+    return (
+        not is_address(target)
+        and target != "-"
+        and (target.endswith("/") or Path(target).suffix.lower() in ("", ".mp4"))
+    )
+
+
 def is_map(target: str) -> bool:
     return not is_address(target) and (kind := FORMATS.get(Path(target).suffix.lower())) is not None and kind.is_map
 
 
 def shows_each_object_once(target: str) -> bool:
-    return is_map(target) or (not is_address(target) and target.lower().endswith(".html"))
+    return is_map(target) or is_broker(target) or (not is_address(target) and target.lower().endswith(".html"))
 
 
 def target_of_source(target: str, index: int) -> str:
@@ -69,16 +82,22 @@ def target_of_source(target: str, index: int) -> str:
     return str(path.with_stem(f"{path.stem}.{index + 1}"))
 
 
-def target_for(name: str, source: Source, max_frames: int | None = None) -> Target:
+def target_for(name: str, source: Source, max_frames: int | None = None, around_finds_s: float | None = None) -> Target:
     path = Path(name)
     suffix = "" if name.endswith("/") or path.is_dir() else path.suffix.lower()
+
+    def video_output(path: Path) -> Output:
+        from rsedge.outputs.video import VideoOutput
+
+        return VideoOutput(path, source.fps, around_finds_s)
+
     if name and not suffix:
         if source.live or not source.paths:
-            return target_for(str(path / "stream.mp4"), source)
+            return target_for(str(path / "stream.mp4"), source, around_finds_s=around_finds_s)
         from rsedge.outputs.pictures import FolderOutput, mirrored_names
 
         names = mirrored_names(source.paths)
-        return Target(path, lambda path, claim: FolderOutput(path, names, source, claim), True, names.values())
+        return Target(path, lambda path, claim: FolderOutput(path, names, claim, video_output), True, names.values())
     if (kind := FORMATS.get(suffix)) is None:
         known = ", ".join(FORMATS)
         raise InputError(f"--out '{public_name(name)}' has no known suffix. Use {known}, or end a folder with /")
@@ -87,7 +106,7 @@ def target_for(name: str, source: Source, max_frames: int | None = None) -> Targ
     output = resolve_name(kind.output)
     if kind.takes_source:
         return Target(path, lambda path, claim: output(path, source))
-    return Target(path, lambda path, claim: output(path, source.fps) if suffix == ".mp4" else output(path))
+    return Target(path, lambda path, claim: video_output(path) if suffix == ".mp4" else output(path))
 
 
 def survey_targets(summary: str | None, crops: str | None, source: Source) -> list[Target]:

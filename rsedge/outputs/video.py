@@ -4,13 +4,17 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import av
+from av.video.reformatter import ColorRange
 
 from rsedge.errors import RsedgeError
 from rsedge.imaging.frames import Frame
+from rsedge.outputs.canvas import Canvas, YuvMatrix
 from rsedge.outputs.drawing import annotated_frame
 from rsedge.outputs.durable import DurableFile
 from rsedge.outputs.encoding import H264Stream, video_size
+from rsedge.outputs.reel import Reel
 from rsedge.outputs.result import Result
+from rsedge.sources.decoding import planes_of
 
 _MAX_SIDE = 4096  # many players stop there
 _STILL_S = 0.5
@@ -23,10 +27,14 @@ _FROM_LIVE = _FRAGMENTED | {"movflags": "empty_moov+default_base_moof+skip_trail
 
 
 class VideoOutput:
-    """Frames keep their own times, so a drop or an outage lasts as long as it did. Stills make a slide show."""
+    """Frames keep their own times, so a drop or an outage lasts as long as it did. Stills make a slide show.
 
-    def __init__(self, path: Path, fps: float | None = None) -> None:
-        self._path = path
+    With `around_finds_s`, it keeps only so many seconds before and after each moment with an object in view.
+    """
+
+    def __init__(self, path: Path, fps: float | None = None, around_finds_s: float | None = None) -> None:
+        self._path, self._around_finds_s = path, around_finds_s
+        self._reel: Reel | None = None
         self._fps = fps or _DEFAULT_FPS
         self._resources = ExitStack()
         self._stream: H264Stream | None = None
@@ -49,7 +57,15 @@ class VideoOutput:
             fps = 1 / _STILL_S if result.frame.still else self._fps
             self._stream = H264Stream(container, picture, fps, {"g": str(round(2 * fps))}, live=live)
             self._resources.callback(self._stream.flush)
-        self._stream.write(picture, self._time_of(result.frame))
+            if self._around_finds_s is not None:
+                self._reel = Reel(self._stream.mux, self._around_finds_s)
+                self._stream.mux = self._reel.mux
+        seconds, tracks = self._time_of(result.frame), result.detections.track_ids
+        if self._reel:
+            _write_time(picture, result.frame.time)
+            if len(result.detections) if tracks is None else (tracks >= 0).any():
+                self._reel.note_find(seconds)
+        self._stream.write(picture, seconds)
         self._failed = False
 
     def close(self) -> None:
@@ -66,3 +82,10 @@ class VideoOutput:
             self._offset_s += last_time + (_STILL_S if was_still else 1 / self._fps) - frame.time
         self._previous = frame.source, frame.time, frame.still
         return frame.time + self._offset_s
+
+
+def _write_time(picture: av.VideoFrame, seconds: float) -> None:
+    """Where gaps are closed, the player's clock no longer leads to the frame in the other outputs."""
+    canvas = Canvas(planes_of(picture), YuvMatrix(full_range=picture.color_range == ColorRange.JPEG))
+    height = 2 * max(8, round(picture.height / 72))
+    canvas.label(f"{int(seconds)} s", (255, 255, 255), height, 0, max(0, picture.height - height))

@@ -19,6 +19,7 @@ from rsedge.imaging.frames import Frame, Raster
 from rsedge.model import Model
 from rsedge.ops.framing import Framing
 from rsedge.outputs.result import Result
+from rsedge.runtime.batching import Batcher
 from rsedge.runtime.settings import Names, bands_for, checked_conf, class_ids_of, model_for, suppression_for
 from rsedge.runtime.stream import Stream
 from rsedge.sources import Source
@@ -89,12 +90,14 @@ class Runtime:
         self._nms_is_default = nms is None
         self.classes = classes
         self._sources: set[Source] = set()
+        self._cameras = 0
         self._lock = threading.Lock()
         self.closed = False
         if runner is None:
             self.backends = open_backends(model, device)
         else:
             self.backends = Backends(own := HostPipeline(runner(model)), own)
+        self._batcher = Batcher(self.backends.throughput)
 
     @property
     def description(self) -> str:
@@ -200,8 +203,8 @@ class Runtime:
         report: ProgressFn = no_progress,
     ) -> Generator[Result, None, None]:
         """Results for a video, images, a camera or a network stream: `Stream(runtime, ...).run(source)` in one call."""
-        stream = Stream(self, track=track, telemetry=telemetry, camera=camera, survey=survey)
-        yield from stream.run(source, max_frames=max_frames, report=report)
+        with Stream(self, track=track, telemetry=telemetry, camera=camera, survey=survey) as stream:
+            yield from stream.run(source, max_frames=max_frames, report=report)
 
     @contextmanager
     def reading(self, source: Source) -> Iterator[None]:
@@ -209,11 +212,13 @@ class Runtime:
         with self._lock:
             self._check_open()
             self._sources.add(source)
+            self._cameras += source.live
         try:
             yield
         finally:
             with self._lock:
                 self._sources.discard(source)
+                self._cameras -= source.live
 
     def close(self) -> None:
         """End every stream and release the device. Safe to call twice, and while other threads detect."""
@@ -256,11 +261,16 @@ class Runtime:
 
     def _detect_frame(self, frame: Frame, layout: Layout, report: ProgressFn, *, throughput: bool) -> Result:
         self._check_open()
-        backend = self.backends.throughput if throughput else self.backends.for_views(len(layout.views))
+        # One camera's frame is answered soonest by all the cores. Enough cameras get through more with a core each.
+        cameras, bulk = self._cameras, self.backends.throughput
+        is_busy = cameras > max(1, 0.7 * (bulk.concurrency - 1))
+        backend = bulk if throughput or is_busy else self.backends.for_views(len(layout.views))
         if isinstance(frame.pixels, Raster):
             from rsedge.runtime.large_raster import detect_raster
 
             found = detect_raster(frame.pixels, layout, backend, self._suppression_of(layout), report=report)
+        elif bulk.gpu and cameras > bulk.concurrency and len(layout.views) == 1:
+            found = self._batcher.detect(frame.pixels, layout, self._suppression_of(layout))
         else:
             [found] = backend.detect([frame.pixels], layout, self._suppression_of(layout))
         return Result(frame, self._wanted(found), self.class_names, tiles=len(layout.views) - 1)

@@ -4,13 +4,14 @@ import os
 import threading
 import time as clock
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rsedge.backends.devices import Backends
 from rsedge.errors import InputError, RsedgeError
+from rsedge.geo.pose import Camera, Pose
 from rsedge.imaging.arrays import PixelFormat, as_pixels
 from rsedge.imaging.frames import Frame
 from rsedge.imaging.steady_stretch import SteadyStretch
@@ -19,11 +20,11 @@ from rsedge.outputs.result import Result
 from rsedge.sources import Source, open_source
 from rsedge.structures.layout import Layout
 from rsedge.structures.pixels import DeviceImage, size_of
+from rsedge.telemetry import check_source, embedded_poses, open_poses
 from rsedge.util.progress import ProgressFn, no_progress
 
 if TYPE_CHECKING:
     from rsedge.geo.locator import Telemetry
-    from rsedge.geo.pose import Camera, Pose
     from rsedge.survey import Survey
     from rsedge.tracking import Tracker
 
@@ -75,8 +76,12 @@ class Stream:
         self._runtime = runtime
         survey = survey or Survey()
         self.tracker = _tracker_for(track or bool(survey.zones))
-        self._locator = Locator(telemetry=telemetry, camera=camera, dem=survey.dem)
         self._surveyor = Surveyor(survey, self.tracker, runtime.class_names)
+        self._telemetry, self._poses = telemetry, open_poses(telemetry, camera or Camera())
+        with ExitStack() as undo:
+            undo.callback(self.close)
+            self._locator = Locator(self._poses or telemetry, camera, survey.dem, embedded_poses)
+            undo.pop_all()
         self._turn = threading.Lock()
         self._stretch = SteadyStretch()
         self._pushed = 0
@@ -127,6 +132,7 @@ class Stream:
         runtime = self._runtime
         opened = source if isinstance(source, Source) else open_source(source, bands=runtime.bands)
         with opened, runtime.reading(opened):
+            check_source(self._telemetry, self._poses, opened)
             if opened.live:
                 detected = self._detect_live(opened)
             else:
@@ -138,6 +144,17 @@ class Stream:
                     with self._turn:
                         result = self._follow(result)
                     yield result
+
+    def close(self) -> None:
+        """Let go of the autopilot, if one was named. Safe to call twice."""
+        if self._poses is not None:
+            self._poses.close()
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def _layout_of(self, frame: Frame) -> Layout:
         """Called once for each frame, in order. For files, that is ahead of `_follow`."""
@@ -167,7 +184,7 @@ class Stream:
                 just_skipped = False
             # A frame also ages when the link drops while the consumer is busy. Never skipping two in a row keeps a
             # link that always lags from giving nothing at all.
-            age_s = clock.time() - (frame.captured_at or clock.time())
+            age_s = clock.time() - (frame.captured_at or clock.time()) - source.held_s
             if just_skipped := not just_skipped and age_s > _MAX_FRAME_AGE_S:
                 source.dropped += 1
             else:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from av.container import InputContainer
 from av.packet import Packet
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from av.video.stream import VideoStream
@@ -44,6 +44,22 @@ def demux(container: InputContainer) -> Iterator[Packet]:
     """The packets of every stream, without the empty ones that PyAV adds at the end."""
     with suppress(IndexError):  # raised in place of those, where damage has looked like a new stream
         yield from (packet for packet in container.demux() if packet.size)
+
+
+def duration_of(path: Path) -> float:
+    """In seconds. 0 where the file does not say."""
+    with suppress(av.FFmpegError, OSError), open_file(path) as container:
+        return (container.duration or 0) / av.time_base
+    return 0.0
+
+
+def is_klv(stream: Stream) -> bool:
+    return stream.type == "data" and getattr(stream, "name", None) == "klv"
+
+
+def seconds_of(packet: Packet) -> float | None:
+    """When it is shown."""
+    return None if packet.pts is None or not packet.time_base else float(packet.pts * packet.time_base)
 
 
 def video_stream(container: InputContainer, name: str) -> VideoStream:

@@ -128,7 +128,9 @@ class LiveSource(Source):
                 if self._link == "reconnecting":
                     logger.info("%s is back after %.1f s", self.name, now - self._last_arrival)
                 self._last_arrival, self._link = now, "up"
-                captured = max(captured, now - clock.lag(picture.time, now))
+                self.held_s = picture.held_s
+                released = None if picture.time is None else picture.time + picture.held_s
+                captured = max(captured, now - clock.lag(released, now) - picture.held_s)
                 self._newest.put(_Capture(self._count, captured, picture))
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from rsedge.cuda.context import Gpu
 from rsedge.errors import InputError
-from rsedge.imaging.frames import Frame
+from rsedge.imaging.frames import Frame, Klv
 from rsedge.sources.names import public_name
 from rsedge.structures.pixels import Pixels, size_of
 
@@ -24,6 +24,8 @@ class DecodedFrame(NamedTuple):
     pixels: Pixels
     pixel_aspect: float = 1.0
     damaged: bool = False
+    klv: Klv | None = None
+    held_s: float = 0.0  # how long a live frame, when it had all arrived, waited for the next ones
 
 
 class Source(ABC):
@@ -32,6 +34,7 @@ class Source(ABC):
     live = False  # a live source gives its newest frame; any other gives every frame
     length: int | None = None  # how many frames to expect, where that is known
     fps: float | None = None  # the nominal frame rate of a video file
+    held_s = 0.0  # the part of a live frame's age that FFmpeg adds, however quickly the frame is taken
     paths: Sequence[Path] = ()  # the files that are read
     gpu: Gpu | None = None  # set it before iterating, to let video files be decoded into that GPU's memory
 
@@ -87,4 +90,5 @@ def video_frame(index: int, time: float, source: str, picture: DecodedFrame, cap
         captured_at=captured_at,
         pixel_aspect=picture.pixel_aspect,
         damaged=picture.damaged,
+        klv=picture.klv,
     )

@@ -1,14 +1,18 @@
 """Whether an MPEG-TS file is whole. It declares no length, but its packets have one size, and each starts alike."""
 
+from collections import deque
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from av.packet import Packet
 
 _PACKET_SIZES = (188, 192, 204)
 _SYNC_BYTE = 0x47
 _PACKETS_AT_ONCE = 1 << 14
 _IN_A_ROW = 5
+_FLAGGED_AHEAD = 2  # frames, by which FFmpeg's flag comes before the jump
 
 
 class Flaws(NamedTuple):
@@ -39,3 +43,15 @@ def _grid(head: bytes) -> tuple[int, int] | None:
             if set(head[start::size][:_IN_A_ROW]) == {_SYNC_BYTE}:
                 return start, size
     return None
+
+
+def across_joins(packets: Iterable[Packet]) -> Iterator[Packet]:
+    """Where recordings were joined, the counters jump just before a key frame, though nothing is lost."""
+    held: deque[Packet] = deque()
+    for packet in packets:
+        for earlier in held if packet.is_keyframe else ():
+            earlier.is_corrupt = False
+        held.append(packet)
+        if len(held) > _FLAGGED_AHEAD:
+            yield held.popleft()
+    yield from held

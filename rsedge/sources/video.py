@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
@@ -11,12 +12,13 @@ from av.packet import Packet
 
 from rsedge.cuda.context import Gpu
 from rsedge.errors import InputError
+from rsedge.imaging.frames import Klv
 from rsedge.sources import cut_mp4, jetson, nvdec
 from rsedge.sources.decoder import Decoder
-from rsedge.sources.decoding import demux, open_container, open_file, upright, video_stream
+from rsedge.sources.decoding import demux, is_klv, open_container, open_file, upright, video_stream
 from rsedge.sources.names import public_name
 from rsedge.sources.source import DecodedFrame
-from rsedge.sources.transport_stream import Flaws, flaws_of
+from rsedge.sources.transport_stream import Flaws, across_joins, flaws_of
 from rsedge.structures.pixels import Yuv420
 
 _DEFAULT_FPS = 30.0
@@ -52,6 +54,7 @@ class VideoFile:
     def pictures(self, gpu: Gpu | None = None) -> Iterator[tuple[float, DecodedFrame]]:
         """Each picture with its time from the start of the video, whether or not the first ones can be decoded."""
         time, origin = -1 / self.fps, None
+        klv = Klv() if any(map(is_klv, self._container.streams)) else None
         with closing(self._decoded(gpu)) as decoded:  # type: ignore[type-var]
             for picture in decoded:
                 if picture.time is None:  # a raw stream has no timestamps
@@ -64,7 +67,7 @@ class VideoFile:
                     time = max(time, picture.time - origin)
                 self._count, self._patched = self._count + 1, self._patched + picture.damaged
                 self._shown_s = time + 1 / self.fps
-                yield time, picture
+                yield time, picture._replace(klv=klv) if klv else picture
         if not self._count:
             raise InputError(f"{self.name} has no frame that can be decoded. Check that it plays, and copy it again")
         self._is_read_through = True
@@ -130,7 +133,8 @@ class VideoFile:
         )
 
     def _decoded(self, gpu: Gpu | None) -> Iterator[DecodedFrame]:
-        decoder, packets = self._decoder, self._packets()
+        decoder, read = self._decoder, self._packets()
+        packets = chain(across_joins(read) if self._format == "mpegts" else read, [None])  # which drains the decoder
         if gpu and not self._lost_index:
             decoder.codec = nvdec.open_decoder(self._path, self._stream, gpu) or decoder.codec
         frames = (frame for packet in packets for frame in decoder.decode(packet) or ())
@@ -147,8 +151,8 @@ class VideoFile:
         yield decoder.picture(first)
         yield from map(decoder.picture, frames)
 
-    def _packets(self) -> Iterator[Packet | None]:
-        """The video's packets, then None to drain the decoder. Notes how far into the file they reach."""
+    def _packets(self) -> Iterator[Packet]:
+        """The video's packets. Notes how far into the file they reach."""
         next_byte = None
         for packet in self._demuxed():
             self._ends_mid_packet = packet.is_corrupt
@@ -161,7 +165,6 @@ class VideoFile:
                 next_byte = packet.pos + packet.size
             if packet.stream_index == self._stream.index:
                 yield packet
-        yield None
 
     def _demuxed(self) -> Iterator[Packet]:
         """FFmpeg gives up at a long hole, and goes on behind it when it is asked again."""

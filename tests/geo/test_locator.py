@@ -165,4 +165,4 @@ def test_an_application_gives_each_frames_pose():
 
 def test_a_live_source_is_not_told_to_name_subtitles_that_it_would_refuse(caplog):
     assert locate(Locator(camera=Camera(fov=70)), "rtsp://camera/live", captured_at=1.7e9) is None
-    assert "Runtime.stream" in caplog.text and "--telemetry" not in caplog.text
+    assert "autopilot's address" in caplog.text and "subtitles" not in caplog.text

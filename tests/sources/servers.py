@@ -1,5 +1,6 @@
 """Real servers and cameras on loopback."""
 
+import getpass
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import av
 import pytest
+from paho.mqtt import client as mqtt
 
 from tests.sources.clips import BITS, add_video, encode, stamp_of, stamped
 
@@ -21,7 +23,7 @@ _PROGRAMS = Path(__file__).parents[2] / ".tools" / "servers" / "bin"
 
 
 def program(name):
-    found = shutil.which(name, path=f"{_PROGRAMS}{os.pathsep}{os.environ['PATH']}")
+    found = shutil.which(name, path=f"{_PROGRAMS}{os.pathsep}{os.environ['PATH']}{os.pathsep}/usr/sbin")
     return found or pytest.skip(f"{name} is not installed; .ci/install-programs installs it")
 
 
@@ -134,3 +136,47 @@ def klv_packet(stream, milliseconds):
     packet.stream, packet.time_base = stream, stream.time_base
     packet.pts = packet.dts = round(milliseconds / 1000 / stream.time_base)
     return packet
+
+
+class Broker:
+    """Mosquitto, for a user with the password. `subscribe` gives a list that the messages then join."""
+
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"mqtt://pilot:{PASSWORD}@127.0.0.1:{self.port}/drone/finds"
+        passwords, self._settings = folder / "passwords", folder / "mosquitto.conf"
+        subprocess.run([program("mosquitto_passwd"), "-c", "-b", passwords, "pilot", PASSWORD], check=True)
+        settings = f"listener {self.port} 127.0.0.1", f"password_file {passwords}", f"user {getpass.getuser()}"
+        self._settings.write_text("\n".join([*settings, "log_dest none", ""]))
+        self._clients = []
+
+    def start(self):
+        self._process = subprocess.Popen([program("mosquitto"), "-c", self._settings])
+        wait_until(lambda: is_listening(self.port))
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def subscribe(self):
+        messages, subscribed = [], threading.Event()
+        client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
+        client.username_pw_set("pilot", PASSWORD)
+        client.on_connect = lambda *details: client.subscribe("drone/finds", qos=1)
+        client.on_subscribe = lambda *details: subscribed.set()
+        client.on_message = lambda client, data, message: messages.append(json.loads(message.payload))
+        client.reconnect_delay_set(1, 1)
+        client.connect("127.0.0.1", self.port)
+        client.loop_start()
+        self._clients.append(client)
+        wait_until(subscribed.is_set)
+        return messages
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        for client in self._clients:
+            client.disconnect()
+        self.kill()

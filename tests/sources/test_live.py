@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rsedge.errors import InputError
-from rsedge.sources.clock import StreamClock
+from rsedge.sources.clock import Hold, StreamClock
 from rsedge.sources.live import LiveSource
 from rsedge.sources.receiving import Backlog
 from rsedge.sources.source import DecodedFrame
@@ -88,3 +88,11 @@ def test_a_decoder_at_half_the_cameras_speed_does_not_fall_ever_further_behind()
 
 def test_a_quick_decoder_skips_nothing_after_a_hiccup():
     assert len(simulate_decoder(decode_s=0.005, hiccup_s=1.5)) == 1800
+
+
+def test_the_frames_for_which_ffmpeg_holds_one_back_count_towards_its_age():
+    hold = Hold(frames=2)
+    for decoded, shown in enumerate([0, 3, 1, 2, 6]):
+        hold.note(decoded * 0.04, shown * 0.04)
+
+    assert hold.of(3 * 0.04) == pytest.approx((2 + 3) * 0.04)

@@ -106,6 +106,7 @@ def test_datagrams_are_recognised_whatever_they_carry(scheme, muxer, settings):
 
         assert (frames[-1].height, frames[-1].width) == (96, 160)
         assert age_of(frames[-1].image) < 5
+        assert source.held_s > 1 / 35
 
 
 def test_an_sdp_file_describes_a_stream(tmp_path):

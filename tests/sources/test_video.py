@@ -51,8 +51,11 @@ def test_time_runs_on_through_joined_recordings(tmp_path):
     part = write_numbered(tmp_path / "part.ts", 10).read_bytes()
     (tmp_path / "joined.ts").write_bytes(2 * part)
 
-    times = [frame.time for frame in open_source(tmp_path / "joined.ts")]
+    source = open_source(tmp_path / "joined.ts")
 
+    times = [frame.time for frame in source]
+
+    assert source.problems == []
     assert times == pytest.approx([0.04 * index for index in range(20)], abs=0.002)
 
 

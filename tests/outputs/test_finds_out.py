@@ -1,0 +1,113 @@
+"""Finds to a real MQTT broker, and video only around them."""
+
+import base64
+
+import cv2
+import numpy as np
+import pytest
+
+from rsedge.errors import InputError, RsedgeError
+from rsedge.outputs import broker as publishing
+from rsedge.outputs import mqtt
+from rsedge.outputs.mqtt import MqttOutput
+from rsedge.outputs.new_finds import NewFinds
+from rsedge.outputs.video import VideoOutput
+from tests.outputs.results import result_with, write_all
+from tests.outputs.runs import run
+from tests.sources.clips import read_video, stamp_of, stamped
+from tests.sources.servers import PASSWORD, Broker, free_port, wait_until
+
+BOX = (50, 42, 78, 62)
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Broker(tmp_path) as broker:
+        yield broker
+
+
+def seeing(*tracks, place=(47.5, 8.5), index=0):
+    columns = {"track_ids": np.array(tracks, np.int64), "lat_lon": np.array([place] * len(tracks)).reshape(-1, 2)}
+    return result_with([BOX] * len(tracks), index=index, pixels=np.roll(stamped(index), 64, axis=0), **columns)
+
+
+def test_a_run_publishes_each_object_once_with_its_crop(desk, broker):
+    messages = broker.subscribe()
+
+    result = run("--source=clip.mp4", f"--out={broker.url}")
+
+    wait_until(lambda: len(messages) == 12)
+    assert sorted(each["track"] for each in messages) == list(range(1, 13))
+    assert {"id", "class", "score", "box", "frame", "time", "source"} <= messages[0].keys()
+    assert cv2.imdecode(np.frombuffer(base64.b64decode(messages[0]["crop"]), np.uint8), 1).shape == (32, 32, 3)
+    assert result.exit_code == 0 and "hunter2" not in result.stderr
+
+
+def test_finds_wait_while_the_broker_is_down(broker, monkeypatch, caplog):
+    monkeypatch.setattr(publishing, "_SETTLE_S", 60)
+    before, output = broker.subscribe(), MqttOutput(broker.url, live=True)
+    output.write(seeing(1))
+    wait_until(lambda: before)
+    broker.kill()
+    wait_until(lambda: "Finds wait" in caplog.text)
+
+    for track in range(2, 40):
+        output.write(seeing(track - 1, track))
+    broker.start()
+    after = broker.subscribe()
+    wait_until(lambda: output._publisher._is_up)
+    output._publisher._send_at = 0  # now that the subscriber is certain to be back
+    output.write(seeing(40))
+    output.close()
+
+    wait_until(lambda: after and after[-1]["track"] == 40)
+    assert [each["track"] for each in after if each["track"] > 1] == list(range(2, 41))
+    assert (after[-1]["lat"], after[-1]["lon"], after[-1]["class"]) == (47.5, 8.5, "vehicle")
+
+
+@pytest.mark.parametrize("fault", ["no broker", "wrong password"])
+def test_finds_that_never_arrive_are_bounded_and_are_an_error(broker, monkeypatch, caplog, fault):
+    monkeypatch.setattr(mqtt, "_PATIENCE_S", 0)
+    monkeypatch.setattr(publishing, "MAX_WAITING_BYTES", 5000)
+    url = f"mqtt://127.0.0.1:{free_port()}" if fault == "no broker" else broker.url.replace(PASSWORD, "hunter3")
+    output = MqttOutput(url, live=True)
+    wait_until(lambda: ("does not answer" if fault == "no broker" else "Not authorized") in caplog.text)
+
+    with pytest.raises(RsedgeError, match="20 of 20 finds did not reach") as caught:
+        write_all(output, [seeing(*range(20))])
+
+    assert output._publisher._waiting_bytes <= 5000 and "hunter3" not in caplog.text + str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "address", ["mqtt:///a", "mqtt://127.0.0.1/a/#", "mqtt://127.0.0.1/+", "mqtt://127.0.0.1/a?qos=2"]
+)
+def test_a_wrong_address_is_refused(address):
+    with pytest.raises(InputError, match="Cannot publish"):
+        MqttOutput(address, live=True)
+
+
+def test_a_find_waits_a_moment_for_its_position():
+    new, nowhere = NewFinds(), (np.nan, np.nan)
+    results = [seeing(1, 2, -1, place=nowhere), seeing(1, index=10), seeing(1, index=20), seeing(1, index=30)]
+
+    told = [[(each.track_id, one.frame.index) for one in new.update(r) for each in one.detections] for r in results]
+
+    assert told == [[], [(1, 10)], [], [(2, 0)]]
+
+
+def test_video_is_kept_only_around_finds(tmp_path):
+    results = (seeing(*[7] * (n in (100, 101, 300)), -1, index=n) for n in range(400))
+
+    write_all(VideoOutput(tmp_path / "a.mp4", 25, around_finds_s=1), results)
+
+    times, images = zip(*read_video(tmp_path / "a.mp4"), strict=True)
+    kept = [stamp_of(image[64:]) for image in images]
+    assert {*range(75, 126), *range(275, 325)} <= {*kept} <= {*range(25, 127), *range(225, 327)}
+    assert times == pytest.approx([n / 25 for n in range(len(kept))])
+
+
+def test_without_finds_no_video_is_left(desk):
+    assert run("--source=clip.mp4", "--conf=1", "--around-finds", "--out=a.mp4").exit_code == 0
+    assert not (desk / "a.mp4").exists()
+    assert "shortens a video" in run("--source=clip.mp4", "--around-finds=2", "--out=a.csv").stderr
