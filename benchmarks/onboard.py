@@ -6,6 +6,7 @@ It needs the 'dev' extra, and Mosquitto from .ci/install-programs.
 """
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -30,7 +31,7 @@ from benchmarks.harness import ms_since
 from rsedge.geo.pose import Camera, Pose, complete
 from rsedge.synthetic import VEHICLE, render_scene
 from rsedge.telemetry.fleet import Fleet
-from tests.sources.servers import Broker, free_port
+from tests.sources.servers import Broker, free_port, wait_until
 from tests.telemetry import flight
 from tests.telemetry.autopilot import Autopilot
 
@@ -169,18 +170,38 @@ def broker(folder: Path, model: Path | None) -> Iterator[str]:
     yield f"{before:.1f} frames/s before, and {during:.1f} while the broker was dead"
 
 
+def _pace(folder: Path, model: Path | None, sources: list[object]) -> tuple[float, float]:
+    """Frames a second, and the process's CPU time for each in ms, which other work on the machine disturbs less."""
+    process = _start(model, *(f"--source={each}" for each in sources), "--out", folder / "pace.jsonl", "--overwrite")
+
+    def now() -> Any:
+        ticks = Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]
+        sizes = {path: path.stat().st_size for path in folder.glob("pace*.jsonl")}
+        return time.perf_counter(), sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), sizes
+
+    wait_until(lambda: len(now()[2]) == len(sources), timeout_s=120)
+    time.sleep(2)
+    (began, cpu_before, before), _, (ended, cpu_after, after) = now(), time.sleep(5), now()
+    process.terminate()
+    process.communicate()
+    frames = sum(path.read_bytes()[before[path] : size].count(b"\n") for path, size in after.items())
+    for path in after:
+        path.unlink()
+    return frames / (ended - began), 1000 * (cpu_after - cpu_before) / frames
+
+
 def cameras(folder: Path, model: Path | None) -> Iterator[str]:
     """Every frame of a camera is decoded, so the cameras together send what one file gives."""
-    clip = flight.write_video(folder / "plain.ts", SECONDS, _picture, fps=FPS)
-    (folder / "long.ts").write_bytes(clip.read_bytes() * 10)
-    said = _finish(_start(model, "--source", folder / "long.ts", "--out", folder / "c.jsonl"))
-    alone = float(said.partition(" a second")[0].split()[-1])
+    clip, long = flight.write_video(folder / "plain.ts", 2, _picture, fps=FPS), folder / "long.ts"
+    long.write_bytes(clip.read_bytes() * 100)
+    alone, alone_ms = _pace(folder, model, [long])
+    yield f"One file: {alone:.0f} frames/s, at {alone_ms:.2f} ms of CPU each"
     with ExitStack() as stack:
+        paces = {"files": _pace(folder, model, [long] * 4)}
         videos = [stack.enter_context(_sending(clip, alone / 4, time.time(), loop=True)) for _ in range(4)]
-        _finish(_start(model, *(f"--source={video}" for video in videos), "--out", folder / "d.jsonl"), 15)
-    times = np.array([record["captured_at"] for path in folder.glob("d.*.jsonl") for record in _records(path)])
-    together = (times > times.max() - 8).sum() / 8
-    yield f"One file: {alone:.0f} frames/s. Four cameras: {together:.0f} in all, or {together / alone:.0%}"
+        paces["cameras"] = _pace(folder, model, [*videos])
+    for name, (rate, cpu_ms) in paces.items():
+        yield f"Four {name}: {rate:.0f} frames/s ({rate / alone:.0%}), at {cpu_ms:.2f} ms of CPU each"
 
 
 def poses(folder: Path, model: Path | None) -> Iterator[str]:
