@@ -1,5 +1,6 @@
 """One COCO JSON file: images, categories, and annotations with their scores."""
 
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -28,24 +29,25 @@ class CocoOutput:
         image = frame_record(result.frame)
         image = {"id": image.pop("frame"), "file_name": image.pop("source"), **image, **frame_flags(result)}
         self._file.append(_IMAGES, [to_json(image)])
-        annotations = (self._annotation(image["id"], record) for record in detection_records(result))
+        records, corners = detection_records(result), result.detections.boxes.astype(float).round(BOX_DECIMALS)
+        sizes = (corners[:, 2:] - corners[:, :2]).round(BOX_DECIMALS)
+        areas = sizes.prod(axis=1).round(2 * BOX_DECIMALS)
+        annotations = map(self._annotation, repeat(image["id"]), records, sizes.tolist(), areas.tolist())
         self._file.append(_ANNOTATIONS, map(to_json, annotations))
 
     def close(self) -> None:
         if self._file:
             self._file.close()
 
-    def _annotation(self, image_id: int, record: dict[str, Any]) -> dict[str, Any]:
+    def _annotation(self, image_id: int, record: dict[str, Any], size: list[float], area: float) -> dict[str, Any]:
         self._count += 1
-        x1, y1, x2, y2 = record.pop("box")
-        width, height = round(x2 - x1, BOX_DECIMALS), round(y2 - y1, BOX_DECIMALS)
         del record["class"]
         return {
             "id": self._count,
             "image_id": image_id,
             "category_id": record.pop("class_id"),
-            "bbox": [x1, y1, width, height],
-            "area": round(width * height, 2 * BOX_DECIMALS),
+            "bbox": record.pop("box")[:2] + size,
+            "area": area,
             "iscrowd": 0,
             **record,
         }

@@ -48,6 +48,21 @@ def detection_records(result: Result) -> list[dict[str, Any]]:
     return records
 
 
+def detection_columns(result: Result) -> dict[str, list[Any]]:
+    """The same values by the headings of a table, with None for an unknown one."""
+    found, class_ids = result.detections, result.detections.class_ids.tolist()
+    columns = dict(zip(_LISTS["box"], _rounded(found.boxes.T, BOX_DECIMALS), strict=True))
+    columns |= {"score": _rounded(found.scores, _SCORE_DECIMALS), "class_id": class_ids}
+    columns["class"] = [result.class_names[class_id] for class_id in class_ids]
+    for name, column in COLUMNS.items():
+        if (values := getattr(found, name)) is not None:
+            parts = np.atleast_2d(values.T)
+            known = parts >= 0 if column.decimals is None else np.isfinite(parts).all(axis=0)
+            shown = parts if column.decimals is None else parts.astype(np.float64).round(column.decimals)
+            columns.update(zip(column.headings, np.where(known, shown.astype(object), None).tolist(), strict=True))  # type: ignore[call-overload]
+    return columns
+
+
 def flattened(record: dict[str, Any]) -> dict[str, Any]:
     """A detection's record with a name for every number, since a table or a GIS sorts and filters by no list."""
     flat = dict(record)

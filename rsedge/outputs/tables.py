@@ -9,11 +9,12 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 
 from rsedge.errors import InputError, RsedgeError
 from rsedge.outputs.durable import DurableFile
-from rsedge.outputs.records import detection_records, flattened, frame_flags, frame_record, to_json
+from rsedge.outputs.records import detection_columns, detection_records, frame_flags, frame_record, to_json
 from rsedge.outputs.result import Result
 from rsedge.structures.detections import COLUMNS
 from rsedge.util.files import writing
@@ -35,8 +36,8 @@ def csv_rows(result: Result) -> bytes:
     frame.update(
         source=_inert(frame["source"]), **{name: str(flag).lower() for name, flag in frame_flags(result).items()}
     )
-    inert = replace(result, class_names=tuple(map(_inert, result.class_names)))
-    rows = (map((frame | flattened(record)).get, _HEADINGS) for record in detection_records(inert))
+    columns = detection_columns(replace(result, class_names=tuple(map(_inert, result.class_names))))
+    rows = zip(*(columns.get(name, repeat(frame.get(name))) for name in _HEADINGS), strict=False)
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     return text.getvalue().encode()

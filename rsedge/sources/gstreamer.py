@@ -26,9 +26,11 @@ import numpy as np
 from av.packet import Packet
 from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import ColorRange, Colorspace
+from numpy.typing import NDArray
 
 from rsedge.errors import InputError, RsedgeError
 from rsedge.imaging.frames import Frame
+from rsedge.imaging.steady_stretch import SteadyStretch
 from rsedge.sources.decoding import open_container, video_stream
 from rsedge.sources.live import STALL_S, Connection, LiveSource
 from rsedge.sources.names import redact
@@ -40,7 +42,10 @@ _STOP_WAIT_S = 0.3
 _ARGUS_STOP_WAIT_S = 3.0  # a CSI client that is killed before it has closed leaves nvargus-daemon without its camera
 _ARGUS_ERROR = re.compile(r"Error generated\. \S+, \w+:\d+ (.*)|\(Argus\) Error (.*?)(?: \(in .*)?$")
 # Matroska carries each raw frame with its size, colours and timestamp.
-_HAND_OVER = "! videoconvert ! video/x-raw,format=I420 ! matroskamux streamable=true ! fdsink sync=false"
+_HAND_OVER = "! videoconvert ! {caps} ! matroskamux streamable=true ! fdsink sync=false"
+_COLOUR = "video/x-raw,format=I420"
+# Matroska takes no 16-bit grey, so that travels under the name of a format with two bytes to a pixel too.
+_DEEP_GREY = "video/x-raw,format=GRAY16_LE ! capssetter caps=video/x-raw,format=YUY2"
 
 
 def has_element(name: str) -> bool:
@@ -85,13 +90,16 @@ class GstPipeline:
             raise InputError(
                 "A pipeline needs GStreamer: sudo apt install gstreamer1.0-tools gstreamer1.0-plugins-good"
             )
+        formats = re.findall(r"format=(?:\(string\))?([\w-]+)", " ".join(elements))
+        self._is_deep = bool(formats) and formats[-1].upper().startswith("GRAY16")
+        hand_over = _HAND_OVER.format(caps=_DEEP_GREY if self._is_deep else _COLOUR)
         self._socket, theirs = socket.socketpair()
         # FFmpeg looks at its time-out only between reads, so no read may last long.
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 100_000))
         with theirs:
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
             self._process = subprocess.Popen(
-                [launch, "--no-fault", *elements, *_HAND_OVER.split(), f"fd={theirs.fileno()}"],
+                [launch, "--no-fault", *elements, *hand_over.split(), f"fd={theirs.fileno()}"],
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -146,12 +154,12 @@ class GstPipeline:
         address, options = f"pipe:{self._socket.fileno()}", {"probesize": "32", "fpsprobesize": "0"}
         with open_container(address, format="matroska", options=options, timeout=(_START_TIMEOUT_S, STALL_S)) as raw:
             stream = video_stream(raw, "The pipeline")
+            codec, stretch = stream.codec_context, SteadyStretch()
             for packet in raw.demux(stream):
                 if packet.size and not packet.is_corrupt:
                     time = None if packet.pts is None else packet.pts * float(packet.time_base)
-                    yield DecodedFrame(
-                        time, _planes(packet, stream.codec_context), float(stream.sample_aspect_ratio or 1)
-                    )
+                    pixels = stretch.apply(_counts(packet, codec)) if self._is_deep else _planes(packet, codec)
+                    yield DecodedFrame(time, pixels, float(stream.sample_aspect_ratio or 1))
 
     def _listen(self) -> None:
         assert self._process.stdout is not None
@@ -204,6 +212,10 @@ class _EveryFrame(Source):
     def close(self) -> None:
         super().close()
         self._pipeline.stop()
+
+
+def _counts(packet: Packet, codec: VideoCodecContext) -> NDArray[np.uint16]:
+    return np.frombuffer(memoryview(packet), np.uint16).reshape(1, codec.height, -1)[..., : codec.width]
 
 
 def _planes(packet: Packet, codec: VideoCodecContext) -> Yuv420:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rsedge.errors import InputError
+from rsedge.imaging.bands import to_image
 from rsedge.sources import jetson, open_source
 from tests.sources.clips import stamp_of, stamped, write_numbered, write_video
 from tests.sources.servers import RtspServer, age_of, program, wait_until
@@ -143,3 +144,12 @@ def test_a_jetson_reads_rtsp_through_gstreamer_or_else_the_cpu(tmp_path, pretend
     assert "rtspsrc" in log.read_text()
     assert ("so the CPU decodes it" in caplog.text) == (converter == "missing")
     assert "hunter2" not in caplog.text
+
+
+def test_a_thermal_cameras_16_bits_are_stretched(tmp_path):
+    counts = np.random.default_rng(0).integers(7800, 8200, (48, 64), np.uint16)
+    (tmp_path / "a.raw").write_bytes(counts.tobytes() * 2)
+
+    source = open_source(f"filesrc location={tmp_path}/a.raw ! rawvideoparse format=gray16-le width=64 height=48")
+
+    np.testing.assert_array_equal([frame.image for frame in source], [to_image(counts)] * 2)
