@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rsedge.datasets.dataset import Problem, class_key
+from rsedge.datasets.dataset import Problem, class_key, tidy_name
 from rsedge.datasets.documents import read_json
 from rsedge.datasets.labels import MAX_LABEL_FILE_BYTES, LabelError, Problems
 from rsedge.datasets.tree import fold, with_suffix
@@ -39,7 +39,7 @@ def read_class_names(file: Path) -> list[str]:
     """The names in a list with one on each line, in a data.yaml, or in Hugging Face's config.json."""
     try:
         if names := _read_config(file) if with_suffix([file], ".json") else _read(file):
-            return names
+            return list(map(tidy_name, names))
         raise LabelError("it names no classes. Give a text file with one on each line, a data.yaml or a config.json")
     except LabelError as error:
         raise InputError(str(Problem(file, error.line, str(error), fatal=True))) from error
@@ -51,4 +51,4 @@ def _read_config(file: Path) -> list[str] | None:
     if isinstance(names, dict):
         names = [names.get(str(class_id)) for class_id in range(len(names))]
     is_list = isinstance(names, list) and all(isinstance(name, str) and name.strip() for name in names)
-    return [name.strip() for name in names] if is_list else None
+    return names if is_list else None

@@ -66,6 +66,11 @@ def first_of(problems: list[Problem]) -> str:
     return f"{problems[0]}" + (f" (and {others} more, which `rsedge data` lists)" if others else "")
 
 
+def tidy_name(name: str) -> str:
+    """With plain single spaces, in place of tabs, no-break spaces and padding."""
+    return " ".join(name.replace("\0", " ").split())
+
+
 def class_key(name: str) -> str:
     """What is left of a class name when spelling is set aside: 'Storage_Tank' is 'storage tank'."""
     return re.sub(r"[\s\0_-]+", " ", unicodedata.normalize("NFC", name).casefold()).strip()

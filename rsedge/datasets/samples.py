@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rsedge.datasets.dataset import MAX_CLASSES, Sample, class_key
+from rsedge.datasets.dataset import MAX_CLASSES, Sample, class_key, tidy_name
 from rsedge.datasets.labels import Box, Entry, Label, LabelError, Listing, Problems
 from rsedge.errors import InputError
 from rsedge.imaging.images import ImageHeader, read_header
@@ -36,7 +36,7 @@ class Classes:
         if len(names) > MAX_CLASSES:
             raise InputError(f"{root} has {len(names):,} classes, and the limit is {MAX_CLASSES:,}")
         kept = [position for position, name in enumerate(names) if class_key(name) not in _REGION_CLASSES]
-        self.names = tuple(names[position] for position in kept)
+        self.names = tuple(tidy_name(names[position]) for position in kept)
         self._declared = len(names)
         self._ids: dict[int | str | None, int] = {position: class_id for class_id, position in enumerate(kept)}
         by_key = {class_key(name): class_id for class_id, name in enumerate(self.names)}

@@ -8,7 +8,7 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
-from rsedge.datasets.dataset import Sample
+from rsedge.datasets.dataset import Sample, tidy_name
 
 YOLO_FILES = tuple(map(Path, ("data.yaml", "classes.txt", "train.txt")))
 COCO_FILE = Path("annotations/instances_default.json")
@@ -28,7 +28,7 @@ def as_yolo(samples: Sequence[Sample], class_names: Sequence[str]) -> dict[Path,
     description = {"path": ".", "train": "train.txt", "names": dict(enumerate(class_names))}
     texts = (
         yaml.safe_dump(description, allow_unicode=True, sort_keys=False),
-        "".join(f"{' '.join(name.split())}\n" for name in class_names),
+        "".join(f"{tidy_name(name)}\n" for name in class_names),
         "".join(f"./{sample.path.as_posix()}\n" for sample in samples),
     )
     return dict(zip(YOLO_FILES, texts, strict=True)) | {

@@ -214,7 +214,7 @@ def test_a_model_that_was_trained_with_pillow_gets_its_pixels():
     [
         ("classes.txt", "\ufeffred\r\n\r\ngreen \r\n"),
         ("data.yaml", "names:\n  0: red\n  1: green\n"),
-        ("config.json", json.dumps({"id2label": {"1": "green", "0": "red"}})),
+        ("config.json", json.dumps({"id2label": {"1": "green\0\xa0", "0": "red"}})),
     ],
 )
 def test_names_come_from_a_list_a_description_or_a_config(tmp_path, name, text):
