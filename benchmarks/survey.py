@@ -155,9 +155,9 @@ def cost(work: Path, model: list[str]) -> bool:
     for index, picture in enumerate(flight):
         frame = frame_of(picture.image, index)
         found, step = tracker.advance(frame, imperfect(picture, rng)[0])
-        view, start = CameraView(replace(pose, yaw=math.sin(index)), flight.hw), time.perf_counter()
+        view, start = CameraView(replace(pose, yaw=math.sin(index)), flight.hw), time.thread_time()
         surveyor.count(frame, found, step, view)
-        times_ms.append((time.perf_counter() - start) * 1000)
+        times_ms.append((time.thread_time() - start) * 1000)
         in_view.append(len(step.ids))
     mean_ms = statistics.mean(times_ms[5:])
     print(f"Zones, lines and speeds: {mean_ms:.2f} ms a frame, with {statistics.mean(in_view[5:]):.0f} tracks in view")

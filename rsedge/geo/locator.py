@@ -104,7 +104,10 @@ class Locator:
                 return view
             fields = photo_fields(frame, self._camera)
         elif poses := poses or self._subtitles_of(frame):
-            fields = complete(poses.fields_at(frame), self._camera, poses.description)
+            fields = dict(poses.fields_at(frame))
+            if self._terrain is not None and "height" not in fields and fields.keys() >= {"lat", "altitude"}:
+                fields["height"] = fields["altitude"] - self._terrain.ground(fields["lat"], fields["lon"])
+            fields = complete(fields, self._camera, poses.description)
         if fields is None:
             if not self._camera.gives_scale:
                 return None

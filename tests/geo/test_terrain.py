@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pyproj
 import pytest
@@ -106,6 +108,13 @@ def test_the_home_point_in_subtitles_is_the_take_off_and_the_flight_may_go_below
     locator = Locator(tmp_path / "a.srt", Camera(fov=70), write_dem(tmp_path / "a.tif"))
 
     assert worst_m(positions(locator, frame_of("a.mp4"), *POINTS), altitude=BELOW + 40) < 0.05
+
+
+def test_a_log_with_only_an_altitude_needs_no_height(tmp_path):
+    fields = {name: value for name, value in HOVER.items() if name != "height"} | {"altitude": BELOW + 80, "fov": 70}
+    log = SimpleNamespace(description="The poses", fields_at=lambda frame: fields, close=lambda: None)
+
+    assert worst_m(positions(Locator(log, dem=write_dem(tmp_path / "a.tif")), frame_of("a.ts"), *POINTS)) < 0.05
 
 
 def test_no_position_is_given_in_a_void_or_off_the_model(tmp_path, caplog):
