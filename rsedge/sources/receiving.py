@@ -59,7 +59,7 @@ def receive(
             if packet.stream_index != stream.index:
                 continue
             last_video, video_time = now, seconds_of(packet) or video_time
-            hold.note(_seconds(packet), video_time)
+            hold.note(_seconds(packet) or video_time, video_time)  # FFmpeg's first few have no time of decoding
             if backlog.should_skip(_seconds(packet), packet.is_keyframe, now):
                 decoder.note_loss()
                 yield None
