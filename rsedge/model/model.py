@@ -23,14 +23,25 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 METADATA_KEY = "rsedge"
+LOGITS, PRIORS = "decode.logits", "decode.priors"  # in a model that rsedge trained, the tensors that decoding reads
 MAX_CLASSES = 4096
 MAX_SIDE = 8192
 
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
+HeadKind: TypeAlias = Literal["anchors", "anchor-free"]
 # The limits that msgspec holds a description to. JSON can spell half of a surrogate pair, which no output could write.
 Text: TypeAlias = Annotated[str, Meta(pattern=r"\A[^\ud800-\udfff]*\Z")]
 Side: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
+
+
+@dataclass(frozen=True)
+class ObjectSizes:
+    """The sizes that a model was trained on, as the longer sides of boxes in pixels of its input."""
+
+    small: tuple[Annotated[float, Meta(ge=0, le=MAX_SIDE)], ...]  # each class's lower quartile; 0 if it had no objects
+    longest: Positive
+    metres_per_pixel: Positive | None = None  # the ground resolution that gives such sizes, where that is known
 
 
 @dataclass(frozen=True)
@@ -48,8 +59,10 @@ class ModelInfo:
     ranges: dict[str, Positive] = field(default_factory=dict)  # tensor name -> the magnitude at which INT8 clips it
     int8_report: dict[str, Any] | None = None  # what was measured with those ranges
     training: dict[str, Any] = field(default_factory=dict)  # anchors, recipe and scores
+    head: HeadKind = "anchors"  # how a row of `LOGITS` is laid out, where the graph has that tensor
     format_version: int = FORMAT_VERSION
     bands: tuple[Annotated[int, Meta(ge=1)], ...] | None = None  # those that it was trained on, as --bands gives them
+    object_sizes: ObjectSizes | None = None  # what `--imgsz auto` aims for; without them it means `imgsz`
     # What other tools' models ask for.
     fit: Literal["letterbox", "corner", "stretch"] = "letterbox"  # how a whole picture goes into the input
     short_side: Side | None = None  # with "stretch": the picture keeps its shape, and `imgsz` only caps its longer side
@@ -57,6 +70,10 @@ class ModelInfo:
     nms_iou: Annotated[float, Meta(ge=0, le=1)] | None = None  # set where the default is hard NMS, at this plain IoU
     class_agnostic: bool = False  # by default, boxes of different classes suppress each other too
     max_batch: Annotated[int, Meta(ge=1)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.object_sizes and len(self.object_sizes.small) != len(self.class_names):
+            raise ValueError("object_sizes must have a size for each class")
 
     @property
     def int8_proven(self) -> bool:

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rsedge
+from rsedge.structures.boxes import iou
 from rsedge_train import build_model
-from rsedge_train.anchors import anchor_iou_loss, fit_anchors
 from rsedge_train.data.labels import Labels
-from rsedge_train.losses.boxes import BoxLoss, BoxPairs
-from rsedge_train.losses.detection import DetectionLoss
-from rsedge_train.losses.targets import Assigner
+from rsedge_train.heads.anchor_fitting import anchor_iou_loss, fit_anchors
+from rsedge_train.heads.anchor_free import AnchorFreeHeads
+from rsedge_train.heads.box_losses import BoxLoss, BoxPairs
 
 LOSSES = ["ciou", "siou", "wiou1", "wiou2", "wiou3", "awiou"]
 boxes = st.tuples(*[st.integers(0, 30)] * 2, *[st.integers(1, 40)] * 2).map(
@@ -68,41 +68,95 @@ def test_the_running_mean_follows_the_loss():
     assert loss.state_dict()["running_mean"] == pytest.approx(1 - 0.5**3, abs=1e-3)
 
 
-def labels_of(objects=(), ignored=()):
+def labels_of(objects=(), ignored=(), class_id=0):
     as_boxes = [np.array(each, np.float32).reshape(-1, 4) for each in (objects, ignored)]
-    return Labels(as_boxes[0], np.zeros(len(objects), np.int32), as_boxes[1])
+    return Labels(as_boxes[0], np.full(len(objects), class_id, np.int32), as_boxes[1])
 
 
 @pytest.fixture(scope="module")
-def assign():
-    model = build_model("yolo-hr-n", 1)
-    return Assigner(128, model.arch.strides, model.anchor_sizes())
+def anchor_heads():
+    return build_model("yolo-hr-n", 1).heads
+
+
+def anchor_free_heads(groups=()):
+    return AnchorFreeHeads((8, 8, 8), (8, 16, 32), 3, groups)
+
+
+def loss_of(heads, logits, *batch):
+    return heads.loss(logits, heads.targets(batch, heads.grid((128, 128))), BoxLoss("siou"))
+
+
+def fitted(heads, labels):
+    """The boxes and scores that minimise the loss, found by descent on the logits themselves."""
+    grid = heads.grid((128, 128))
+    logits = heads[0].bias.detach()[: heads.row_length].expand(1, len(grid), -1).clone().requires_grad_()
+    optimizer, targets = torch.optim.Adam([logits], 0.2), heads.targets([labels], grid)
+    for step in range(150):
+        optimizer.param_groups[0]["lr"] = 0.2 * (1 - step / 150)
+        optimizer.zero_grad()
+        heads.loss(logits, targets, BoxLoss("siou")).sum().backward()
+        optimizer.step()
+    return heads.decode(logits.detach()[0], grid.priors)
 
 
 @given(objects=st.lists(boxes, max_size=20))
-def test_each_prediction_answers_for_one_object_that_it_can_reach(assign, objects):
-    targets = assign([labels_of(), labels_of(objects)])
+def test_each_anchor_answers_for_one_object_that_it_can_reach(anchor_heads, objects):
+    indices, matched, *_, priors = anchor_heads.targets(
+        [labels_of(), labels_of(objects)], anchor_heads.grid((128, 128))
+    )
 
-    assert len(set(targets.indices.tolist())) == len(targets.indices) >= bool(objects)
-    assert {tuple(box) for box in targets.boxes.tolist()} <= set(objects)
-    centres, (least, reach, _) = (targets.boxes[:, :2] + targets.boxes[:, 2:]) / 2, targets.priors.chunk(3, dim=1)
+    assert len(set(indices.tolist())) == len(indices) >= bool(objects)
+    assert {tuple(box) for box in matched.tolist()} <= set(objects)
+    centres, (least, reach, _) = (matched[:, :2] + matched[:, 2:]) / 2, priors.chunk(3, dim=1)
     assert ((least <= centres) & (centres <= least + reach)).all()
 
 
-def test_every_car_of_a_tight_row_is_answered_for(assign):
-    row = [(4, top, 24, top + 8) for top in range(3, 110, 9)]
-    assert {tuple(box) for box in assign([labels_of(row)]).boxes.tolist()} == set(row)
+ROW = [(4, top, 24, top + 8) for top in range(3, 110, 9)]
 
 
-def test_a_confident_prediction_costs_nothing_in_an_ignored_region(assign):
-    logits = torch.full((1, 1272, 6), -20.0)
+def test_every_car_of_a_tight_row_gets_an_anchor(anchor_heads):
+    _, matched, *_ = anchor_heads.targets([labels_of(ROW)], anchor_heads.grid((128, 128)))
+    assert {tuple(box) for box in matched.tolist()} == set(ROW)
+
+
+def test_the_anchor_free_loss_is_least_with_one_good_box_on_each_object_from_tiny_to_large():
+    objects = [*ROW, (62, 6, 66, 11), (40, 30, 125, 120)]
+
+    boxes, scores = fitted(anchor_free_heads(), labels_of(objects, class_id=1))
+
+    best, class_ids = scores.max(dim=1)
+    keep, _ = rsedge.soft_nms(boxes, best, class_ids, sigma=0.15, min_score=0.3)
+    assert len(keep) == len(objects) and (class_ids[keep] == 1).all()
+    assert (iou(boxes.numpy()[keep, None], np.array(objects)).max(axis=0) > 0.8).all()
+
+
+def test_an_object_of_a_group_teaches_the_likeliest_of_its_classes_and_nothing_of_the_others():
+    heads, logits = anchor_free_heads(groups=((1, 2),)), torch.zeros(1, 336, 7)
+    logits[..., 4:] = torch.tensor([-1.0, -4.0, -3.0])
+    logits.requires_grad_()
+
+    loss_of(heads, logits, labels_of([(12, 12, 28, 28)], class_id=3)).sum().backward()
+
+    centre = logits.grad[0, 2 * 16 + 2, 4:]
+    assert centre.sign().tolist() == [1, 0, -1]
+    assert (logits.grad[0, 200, 4:] > 0).all()
+
+
+@given(objects=st.lists(boxes, max_size=20), scale=st.sampled_from([0.0, 1.0, 200.0]))
+def test_the_anchor_free_loss_has_finite_gradients_whatever_is_predicted(objects, scale):
+    logits = (torch.randn(2, 336, 7, generator=torch.manual_seed(0)) * scale).requires_grad_()
+    loss_of(anchor_free_heads(), logits, labels_of(), labels_of(objects)).sum().backward()
+    assert logits.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("arch", ["yolo-hr-n", "aerial-n"])
+def test_a_confident_prediction_costs_nothing_in_an_ignored_region(arch):
+    heads = build_model(arch, 1).heads
+    logits = torch.full((1, len(heads.grid((128, 128))), heads.row_length), -20.0)
     logits[0, 0, 4] = 20  # in the top left cell
 
-    def objectness_loss(region):
-        return DetectionLoss("siou")(logits, assign([labels_of(ignored=[region])]))[1]
-
-    assert objectness_loss((0, 0, 20, 20)) < 1e-4
-    assert objectness_loss((70, 70, 90, 90)) > 1
+    assert loss_of(heads, logits, labels_of(ignored=[(0, 0, 20, 20)])).sum() < 1e-4
+    assert loss_of(heads, logits, labels_of(ignored=[(70, 70, 90, 90)])).sum() > 1
 
 
 def test_differential_evolution_fits_anchors_better_than_kmeans():

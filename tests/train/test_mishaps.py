@@ -133,7 +133,7 @@ def test_charts_take_any_class_name_quietly(tiny_data, tmp_path):
     found = [Detections(each.boxes, np.ones(len(each.boxes), np.float32), each.class_ids) for each in samples]
     names = [f"车辆 ${index}$ {'very ' * 40}long" for index in range(10)]
 
-    save_charts(tmp_path, [], score(samples, found, names))
+    save_charts(tmp_path, [{"epoch": 1, "map": 0.1, "map50": 0.2, "box": 1.0}], score(samples, found, names))
 
     assert len(list(tmp_path.glob("*.png"))) == 3
 

@@ -48,7 +48,10 @@ def test_rca_is_the_papers_formula():
     torch.testing.assert_close(block(x), x + x * gate(block.row_gate, 3) * gate(block.column_gate, 2))
 
 
-@pytest.mark.parametrize(("arch", "activation"), [("yolov5n", "silu"), ("yolov5n-rca", "relu"), ("yolo-hr-n", "silu")])
+@pytest.mark.parametrize(
+    ("arch", "activation"),
+    [("aerial-n", "relu"), ("aerial-n", "silu"), ("yolov5n", "silu"), ("yolov5n-rca", "relu"), ("yolo-hr-n", "silu")],
+)
 def test_the_onnx_graph_computes_what_torch_does_at_any_size(arch, activation):
     model = lively(arch, activation=activation)
     graph = to_onnx(model)

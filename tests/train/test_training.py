@@ -18,7 +18,7 @@ from rsedge_train.run_folder import folder_to_resume, new_folder
 from rsedge_train.training import resume, train
 from tests.train.commands import rsedge
 
-QUICK = Recipe(arch="yolov5n-rca", imgsz=128, crop=64, batch=16, epochs=2, validate_every=1, box_loss="awiou")
+QUICK = Recipe(imgsz=128, crop=64, batch=16, epochs=2, validate_every=1, box_loss="awiou")
 SMALL = ["--imgsz", "128", "--crop", "64", "--batch", "16"]
 
 
@@ -27,7 +27,7 @@ def test_a_model_learns_from_scratch_and_its_file_scores_as_the_trainer_said(tmp
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("torch sees no GPU")
     data, out = write_dataset(tmp_path / "data", train=24, val=6, hw=(128, 128)), tmp_path / "run"
-    options = ["--arch", "yolov5n-rca", "--epochs", 25, "--validate-every", 25, "--device", device]
+    options = ["--arch", "aerial-n", "--epochs", 40, "--validate-every", 40, "--device", device]
 
     trained = rsedge("train", "--data", data, "--out", out, *SMALL, *options)
 
@@ -63,7 +63,7 @@ def test_a_killed_run_resumes_to_the_very_weights_of_one_left_alone(tiny_data, t
 
     killed, alone = (load_checkpoint(tmp_path / run / "last.safetensors") for run in ("killed", "alone"))
     assert killed.state.history == alone.state.history
-    assert alone.tensors["loss.box_loss.running_mean"] != 1
+    assert alone.tensors["box_loss.running_mean"] != 1
     torch.testing.assert_close(killed.tensors, alone.tensors, rtol=0, atol=0)
 
 
@@ -132,7 +132,7 @@ def test_a_new_run_never_takes_an_old_ones_folder(tmp_path, monkeypatch):
         (["--minutes", "nan"], "--minutes"),
         (["--augment", "mosaic=2"], "chance from 0 to 1"),
         (["--init", "missing.pt"], "no file missing.pt"),
-        (["--init", "bundled", "--arch", "yolov5s"], "width"),
+        (["--init", "bundled", "--arch", "yolov5s"], "do not fit"),
         (["--device", "cuda:99"], "no GPU 99"),
     ],
 )

@@ -6,13 +6,15 @@ import pytest
 from PIL import Image
 
 from rsedge import Runtime
-from rsedge.datasets import load_dataset
+from rsedge.datasets import Sample, load_dataset
 from rsedge.export.calibration_set import choose_calibration_set
 from rsedge.ops.framing import Framing
 from rsedge.util.progress import no_progress
 from rsedge_train.data.labels import Labels
 from rsedge_train.data.scenes import TrainingScene, load_scenes
+from rsedge_train.data.viewpoint import overhead_views
 from rsedge_train.data.windows import WindowSampler
+from rsedge_train.planning import crop_for
 from rsedge_train.recipes import Augmentation, Recipe
 from tests.imaging.tiffs import write_tiff
 
@@ -71,6 +73,48 @@ def test_each_augmentation_works_alone_and_repeats_with_its_seed(sampler, name):
     changed = replace(PLAIN, **{name: 1.0})
     assert np.array_equal(draw(changed), draw(changed))
     assert not np.array_equal(draw(changed), draw(PLAIN))
+
+
+def test_only_views_from_straight_above_are_turned(sampler):
+    def wide_boxes(overhead):
+        own = WindowSampler([replace(sampler.scenes[0], overhead=overhead)])
+        how = replace(PLAIN, quarter_turns=1.0, rotate=0.5)
+        boxes = np.concatenate([own.draw(320, how, np.random.default_rng(seed))[1].boxes for seed in range(10)])
+        return boxes[:, 2] - boxes[:, 0] > 1.5 * (boxes[:, 3] - boxes[:, 1])
+
+    assert wide_boxes(False).all() and not wide_boxes(True).all()
+
+
+def samples_of(growth, aspect, length=20):
+    """Pictures of objects that grow `growth` times from top to bottom, and are `aspect` times as tall as wide."""
+    rng, samples = np.random.default_rng(0), []
+    for _ in range(8):
+        corners = rng.uniform(0, 600, (40, 2))
+        sides = length * growth ** (corners[:, 1:] / 600) * (1, aspect) * rng.uniform(0.9, 1.1, (40, 2))
+        boxes = np.hstack([corners, corners + sides]).astype(np.float32)
+        samples.append(Sample(None, 640, 640, boxes, np.zeros(40, np.int32), np.zeros(40, bool), boxes[:0]))
+    return samples
+
+
+def test_the_viewpoint_is_told_from_the_labels():
+    above, oblique, long_lens = samples_of(1, 1), samples_of(3, 1), samples_of(1, 2.5)
+
+    assert all(overhead_views(above))
+    assert not any(overhead_views(oblique)) and not any(overhead_views(long_lens))
+    assert overhead_views(above + oblique) == [True] * 8 + [False] * 8
+
+
+@pytest.mark.parametrize(("length", "crop"), [(20, 192), (300, 416), (600, 640)])
+def test_the_window_follows_the_objects(length, crop):
+    assert crop_for(samples_of(1, 1, length), Recipe()) == crop
+
+
+def test_what_is_left_of_a_cut_object_is_ignored_and_not_background():
+    boxes = np.array([[90, 10, 190, 50], [80, 60, 110, 90]], np.float32)
+
+    cut = Labels(boxes, np.zeros(2, np.int32), boxes[:0]).cut_to((0, 0, 100, 100))
+
+    assert (cut.boxes.tolist(), cut.ignored.tolist()) == ([[80, 60, 100, 90]], [[90, 10, 100, 50]])
 
 
 def scene_of(folder, picture, label, **save):

@@ -13,7 +13,7 @@ def build_model(
     arch: str,
     num_classes: int,
     *,
-    activation: "Activation" = "silu",
+    activation: "Activation | None" = None,
     attention: bool | None = None,
     pruned: bool | None = None,
 ) -> "Detector":

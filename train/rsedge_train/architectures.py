@@ -11,7 +11,7 @@ Activation = Literal["silu", "relu"]
 @dataclass(frozen=True)
 class Architecture:
     name: str
-    family: Literal["yolov5", "yolo-hr"]
+    family: Literal["aerial", "yolov5", "yolo-hr"]
     width: int  # channels of the stem; every later layer is a multiple
     attention: bool = False  # RCA in a YOLOv5, MAB in a YOLO-HR
     pruned: bool = False  # one bottleneck at stride 16 in place of three
@@ -20,16 +20,19 @@ class Architecture:
     @property
     def strides(self) -> tuple[int, ...]:
         """One for each head."""
-        return (8, 16, 32) if self.family == "yolov5" else (8, 16, 16, 32, 32, 64, 64)
+        return (8, 16, 16, 32, 32, 64, 64) if self.family == "yolo-hr" else (8, 16, 32)
 
-    def name_at_width(self, width: int) -> str:
+    def name_at_size_of(self, other: "Architecture") -> str:
         """Of a named architecture's `n` or `s` twin."""
-        return next(name for name, each in ARCHITECTURES.items() if each == replace(self, name=name, width=width))
+        twins = [name for name, each in ARCHITECTURES.items() if each == replace(self, name=name, width=each.width)]
+        return min(twins, key=lambda name: abs(ARCHITECTURES[name].width - other.width))
 
 
 ARCHITECTURES = {
     known.name: known
     for known in (
+        Architecture("aerial-n", "aerial", 32, activation="relu"),
+        Architecture("aerial-s", "aerial", 64, activation="relu"),
         Architecture("yolov5n", "yolov5", 16),
         Architecture("yolov5s", "yolov5", 32),
         Architecture("yolov5n-rca", "yolov5", 16, attention=True, pruned=True),
@@ -41,16 +44,18 @@ ARCHITECTURES = {
 
 
 def architecture(
-    name: str, activation: Activation = "silu", attention: bool | None = None, pruned: bool | None = None
+    name: str, activation: Activation | None = None, attention: bool | None = None, pruned: bool | None = None
 ) -> Architecture:
     if name not in ARCHITECTURES:
         raise InputError(f"There is no architecture {name!r}. Choose one of: {', '.join(ARCHITECTURES)}")
-    if activation not in ("silu", "relu"):
+    if activation not in ("silu", "relu", None):
         raise InputError(f"There is no activation {activation!r}. Choose silu or relu")
     named = ARCHITECTURES[name]
+    if named.family == "aerial" and (attention or pruned):
+        raise InputError(f"--attention and --prune are for the papers' models, not {name}. Name one with --arch")
     return replace(
         named,
-        activation=activation,
+        activation=activation or named.activation,
         attention=named.attention if attention is None else attention,
         pruned=named.pruned if pruned is None else pruned,
     )

@@ -1,92 +1,73 @@
-"""How the bundled model is made: `python -m rsedge_train.bundled DATA --out DIR`. See docs/model-card.md."""
+"""How the bundled models are made: `python -m rsedge_train.bundled NAME DATA --out DIR`. See docs/models.md."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import cv2
 import numpy as np
 
-from rsedge.datasets import NWPU_CLASSES, Dataset, Sample, load_dataset
+from rsedge.datasets import NWPU_CLASSES, Dataset, Sample, find_class, load_dataset
 from rsedge.evaluation import frames_of
+from rsedge.runtime import Runtime
 from rsedge.structures.boxes import iou
-from rsedge.structures.detections import Detections
 from rsedge.synthetic import FlyOver, render_scene
-from rsedge_train.checkpoints import load_checkpoint
-from rsedge_train.export import describe_run
-from rsedge_train.machine import torch_device
+from rsedge_train.data.labels import Boxes
+from rsedge_train.data.scenes import ExtraData
+from rsedge_train.data.viewpoint import overhead_views
+from rsedge_train.pretrained import load_pretrained
 from rsedge_train.recipes import Augmentation, Recipe
-from rsedge_train.run_folder import BEST, LAST
+from rsedge_train.run_folder import LAST
 from rsedge_train.training import resume, train
-from rsedge_train.validation import runtime_for
 
-RECIPE = Recipe(
-    arch="yolov5n-rca",
-    activation="relu",
-    crop=320,
-    batch=48,
-    finish=0.15,
-    epochs=400,
-    validate_every=50,
-    weight_decay=0.1,
-    augmentation=Augmentation(
-        scale=(0.45, 2.2),
-        near_object=0.75,
-        rotate=0.15,
-        mosaic=0.4,
-        copy_small=0.1,
-        pack=0.12,
-        cutout=0.1,
-        blur=0.15,
-        noise=0.05,
-        compress=0.25,
-    ),
-)
+DRONE_CLASSES = ("person", "bicycle", "motorcycle", "tricycle", "car", "van", "truck", "bus")
+THERMAL_CLASSES = ("person", "car", "bicycle")
 
-_AIRPLANE, _SHIP, _VEHICLE = (NWPU_CLASSES.index(name) for name in ("airplane", "ship", "vehicle"))
+_CAR, _VAN, _TRUCK, _BUS = (DRONE_CLASSES.index(name) for name in ("car", "van", "truck", "bus"))
+_ANY_VEHICLE = len(DRONE_CLASSES)  # the first class group, for sets that do not tell a van from a car
 _UNSURE = -1  # neither an object nor background
-_SIMD = (
-    dict.fromkeys(["car", "truck", "van", "longvehicle", "bus", "stairtruck", "pushbacktruck"], _VEHICLE)
-    | dict.fromkeys(["airliner", "propeller", "trainer", "chartered", "fighter"], _AIRPLANE)
-    | {"boat": _SHIP, "other": _UNSURE, "helicopter": _UNSURE}
-)
-_VISDRONE = dict.fromkeys(["car", "van", "truck", "bus"], _VEHICLE) | dict.fromkeys(
-    ["tricycle", "awning-tricycle", "motor"], _UNSURE
-)
-# Folder, split, its classes as ours, and how many times over. The tiny sets repeat so that they are drawn at all.
-_SMALL_SETS = (
-    ("roboflow", "train", dict.fromkeys("0123", _VEHICLE), 1),
-    ("visdrone", "all", _VISDRONE, 5),
-    ("dota", "all", {"small-vehicle": _VEHICLE, "large-vehicle": _VEHICLE}, 6),
-)
-_SYNTHETIC_SCENES = 40
-_SCOUT = replace(RECIPE, epochs=40, augmentation=replace(RECIPE.augmentation, pack=0.3))
-_MIN_SCOUTED = 12  # pixels at training scale; smaller cars are specks, and stay background
+_SIMD_VEHICLES = ("car", "truck", "van", "longvehicle", "bus", "stairtruck", "pushbacktruck")
+_SIMD_AIRCRAFT = ("airliner", "propeller", "trainer", "chartered", "fighter")
+_SYNTHETIC_SCENES = 60
+
+_DEGRADATION = Augmentation(blur=0.1, noise=0.05, compress=0.15, light=0.3, low_res=0.1)
 
 
-def _as_ours(sample: Sample, names: tuple[str, ...], ours: Mapping[str, int]) -> Sample:
+class Plan(NamedTuple):
+    dataset: Dataset
+    recipe: Recipe
+    extra: Sequence[ExtraData] = ()
+
+
+def _relabelled(samples: Sequence[Sample], names: Sequence[str], ours: Mapping[str, int | None]) -> list[Sample]:
     """Classes that `ours` does not name become background."""
-    named = np.array([name in ours for name in names])[sample.class_ids]
-    class_ids = np.array([ours.get(name, _UNSURE) for name in names], np.int32)[sample.class_ids]
-    sure = class_ids != _UNSURE
-    ignored = np.concatenate([sample.ignored, sample.boxes[named & ~sure]])
-    return replace(
-        sample, boxes=sample.boxes[sure], class_ids=class_ids[sure], difficult=sample.difficult[sure], ignored=ignored
-    )
+    named = np.array([ours.get(name) is not None for name in names])
+    new_ids = np.array([ours[name] if known else _UNSURE for name, known in zip(names, named, strict=True)], np.int32)
+
+    def relabel(sample: Sample) -> Sample:
+        class_ids = new_ids[sample.class_ids]
+        sure = class_ids != _UNSURE
+        ignored = np.concatenate([sample.ignored, sample.boxes[named[sample.class_ids] & ~sure]])
+        kept = {"boxes": sample.boxes[sure], "class_ids": class_ids[sure], "difficult": sample.difficult[sure]}
+        return replace(sample, ignored=ignored, **kept)
+
+    return [relabel(sample) for sample in samples]
 
 
-def _borrowed(folder: Path, split: str, ours: Mapping[str, int]) -> list[Sample]:
+def _train_split(folder: Path, ours: Mapping[str, int]) -> list[Sample]:
     source = load_dataset(folder)
-    return [_as_ours(sample, source.class_names, ours) for sample in source.split(split)]
+    return _relabelled(source.split("train"), source.class_names, ours)
 
 
 def _synthetic(folder: Path) -> list[Sample]:
+    """With NWPU's classes."""
     folder.mkdir(parents=True, exist_ok=True)
     samples = []
     for seed in range(1, _SYNTHETIC_SCENES + 1):  # seed 0 is the demo's
-        image, boxes, class_ids, *_ = render_scene(seed) if seed % 4 else FlyOver(seed, frames=60, objects=150)[seed]
+        image, boxes, class_ids, *_ = render_scene(seed) if seed % 4 else FlyOver(seed, frames=61, objects=150)[seed]
         path = folder / f"{seed}.png"
         cv2.imwrite(str(path), image)
         height, width = image.shape[:2]
@@ -94,48 +75,132 @@ def _synthetic(folder: Path) -> list[Sample]:
     return samples
 
 
-def _with_cars_ignored(sample: Sample, found: Detections) -> Sample:
-    sides = (found.boxes[:, 2:] - found.boxes[:, :2]).max(axis=1) * RECIPE.imgsz / max(sample.width, sample.height)
-    unlabelled = iou(found.boxes[:, None], sample.boxes).max(axis=1, initial=0) < 0.1
-    cars = found.boxes[(found.class_ids == _VEHICLE) & (sides >= _MIN_SCOUTED) & unlabelled]
-    return replace(sample, ignored=np.concatenate([sample.ignored, cars]))
+def _scouted(samples: list[Sample], scout: str) -> list[Sample]:
+    """NWPU and SIMD have many cars that nobody labelled, and a model that takes them for background is blind to car
+    parks. So an earlier model looks for them, and its finds are ignored.
+    """
+
+    def with_ignored(sample: Sample, cars: Boxes) -> Sample:
+        unlabelled = iou(cars[:, None], sample.boxes).max(axis=1, initial=0) < 0.1
+        return replace(sample, ignored=np.concatenate([sample.ignored, cars[unlabelled]]))
+
+    with Runtime(scout, imgsz=1024, tile=False, conf=0.3, classes=["vehicle"]) as runtime:
+        results = runtime.detect_frames(frames_of(samples))
+        return [with_ignored(sample, result.detections.boxes) for sample, result in zip(samples, results, strict=True)]
 
 
-def _train(nwpu: Dataset, samples: list[Sample], recipe: Recipe, out: Path, *, export: bool) -> None:
-    mix = replace(nwpu, splits={"train": samples, "val": nwpu.split("val")})
-    if (out / LAST).exists():
-        resume(out, mix, changes=vars(recipe), export=export)
-    else:
-        train(mix, recipe, out, export=export)
+def _is_held_out(sample: Sample) -> bool:
+    """One VisDrone flight in eleven. Its own `val` is kept for published figures."""
+    return int(sample.path.name.partition("_")[0]) % 11 == 3
+
+
+def drone(data: Path, out: Path, scout: str) -> Plan:
+    visdrone = load_dataset(data / "visdrone")
+    ours = {name: find_class(name, DRONE_CLASSES) for name in visdrone.class_names}
+    samples = _relabelled(visdrone.split("train"), visdrone.class_names, ours)
+    own = [sample for sample in samples if not _is_held_out(sample)]
+    splits = {"train": own, "val": [sample for sample in samples if _is_held_out(sample)]}
+    overhead = [sample for sample, is_overhead in zip(own, overhead_views(own), strict=True) if is_overhead]
+    simd_ids = dict.fromkeys(_SIMD_VEHICLES, _ANY_VEHICLE) | {"car": _CAR, "bus": _BUS, "other": _UNSURE}
+    simd = _scouted(_train_split(data / "simd", simd_ids), scout)
+    nwpu = _scouted(_train_split(data / "nwpu", {"vehicle": _ANY_VEHICLE}), scout)
+    synthetic = _relabelled(_synthetic(out / "synthetic"), NWPU_CLASSES, {"vehicle": _ANY_VEHICLE})
+    recipe = Recipe(
+        imgsz=1280,
+        class_groups=((_CAR, _VAN, _TRUCK, _BUS),),
+        crop=256,
+        batch=14,
+        finish=0.12,
+        epochs=120,
+        lr=0.003,
+        weight_decay=0.04,
+        augmentation=replace(
+            _DEGRADATION,
+            scale=(0.55, 2.1),
+            near_object=0.8,
+            rotate=0.1,
+            mosaic=0.1,
+            pack=0.02,
+            shadow=0.06,
+            recolour=0.08,
+        ),
+    )
+    extra = [
+        ExtraData(overhead, share=0.04, scale=0.4),
+        ExtraData(own[::3], share=0.02, scale=2.5),
+        # At these scales the people that neither set labels are smaller than any that the model should find,
+        ExtraData(simd + [sample for sample in nwpu if len(sample.boxes)], share=0.09, scale=0.55),
+        # and so are the cars in NWPU's coarser pictures, which leaves roofs, trees and fields.
+        ExtraData([sample for sample in nwpu if not len(sample.boxes)], share=0.025, scale=0.36),
+        ExtraData(synthetic, share=0.015, scale=1.1),
+    ]
+    return Plan(replace(visdrone, class_names=DRONE_CLASSES, splits=splits), recipe, extra)
+
+
+def thermal(data: Path, out: Path, scout: str) -> Plan:
+    """From HIT-UAV alone, whose licence allows any use."""
+    hit = load_dataset(data / "hit-uav")
+    ours = {name: find_class(name, THERMAL_CLASSES) for name in hit.class_names} | {"OtherVehicle": _UNSURE}
+    splits = {name: _relabelled(hit.split(name), hit.class_names, ours) for name in ("train", "val")}
+    recipe = Recipe(
+        imgsz=896,
+        crop=224,
+        batch=14,
+        epochs=45,
+        validate_every=5,
+        lr=0.004,
+        augmentation=replace(_DEGRADATION, scale=(0.5, 1.9), mosaic=0.15, noise=0.15, light=0.0, invert=0.4),
+    )
+    return Plan(replace(hit, class_names=THERMAL_CLASSES, splits=splits), recipe)
+
+
+def satellite(data: Path, out: Path, scout: str) -> Plan:
+    nwpu = load_dataset(data / "nwpu")
+    airplane, ship, vehicle = (NWPU_CLASSES.index(name) for name in ("airplane", "ship", "vehicle"))
+    simd_ids = dict.fromkeys(_SIMD_VEHICLES, vehicle) | dict.fromkeys(_SIMD_AIRCRAFT, airplane)
+    simd = _train_split(data / "simd", simd_ids | {"boat": ship, "other": _UNSURE, "helicopter": _UNSURE})
+    splits = {"train": _scouted(list(nwpu.split("train")), scout), "val": nwpu.split("val")}
+    recipe = Recipe(
+        imgsz=768,
+        overhead=True,
+        crop=320,
+        batch=8,
+        finish=0.2,
+        epochs=300,
+        validate_every=25,
+        lr=0.004,
+        weight_decay=0.08,
+        augmentation=replace(
+            _DEGRADATION, scale=(0.45, 2.0), near_object=0.8, rotate=0.1, mosaic=0.35, pack=0.05, recolour=0.1
+        ),
+    )
+    extra = [
+        ExtraData(_scouted(simd, scout), share=0.17, scale=0.65),
+        ExtraData(_synthetic(out / "synthetic"), 0.04),
+    ]
+    return Plan(replace(nwpu, splits=splits), recipe, extra)
+
+
+_PLANS: dict[str, Callable[[Path, Path, str], Plan]] = {"drone": drone, "thermal": thermal, "satellite": satellite}
 
 
 @click.command()
+@click.argument("name", type=click.Choice(list(_PLANS)))
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
-@click.option("--epochs", type=click.IntRange(1), default=RECIPE.epochs, show_default=True)
-def main(data: Path, out: Path, epochs: int) -> None:
-    """Train the bundled model, or carry on where an earlier call stopped. It ends up as OUT/final/best.onnx."""
+@click.option("--epochs", type=click.IntRange(1), help="[default: the recipe's]")
+@click.option("--init", help="Weights to start from.")
+@click.option("--scout", default="satellite", show_default=True, help="The model that finds unlabelled cars.")
+def main(name: str, data: Path, out: Path, epochs: int | None, init: str | None, scout: str) -> None:
+    """Train a bundled model, or carry on where an earlier call stopped. It ends up as OUT/run/best.onnx."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rsedge_train").setLevel(logging.INFO)
-    nwpu = load_dataset(data / "nwpu")
-    simd = _borrowed(data / "simd", "train", _SIMD)
-    complete = _synthetic(out / "synthetic")
-    for folder, split, ours, repeats in _SMALL_SETS:
-        complete += _borrowed(data / "formats" / folder, split, ours) * repeats
-
-    # NWPU and SIMD are full of cars that nobody labelled, and a model that takes them for background is blind to car
-    # parks. So a scout, trained briefly and where cars are best labelled, finds them, and the model ignores them.
-    with_cars = [sample for sample in nwpu.split("train") if _VEHICLE in sample.class_ids]
-    _train(nwpu, complete + with_cars + simd, _SCOUT, out / "scout", export=False)
-    scout = load_checkpoint(out / "scout" / BEST)
-    network = scout.detector().to(torch_device("auto"))
-    partial = nwpu.split("train") + simd
-    with runtime_for(network, describe_run(scout.state, network)) as runtime:
-        results = runtime.detect_frames(frames_of(partial))
-        scouted = [
-            _with_cars_ignored(sample, result.detections) for sample, result in zip(partial, results, strict=True)
-        ]
-    _train(nwpu, complete + scouted, replace(RECIPE, epochs=epochs), out / "final", export=True)
+    dataset, recipe, extra = _PLANS[name](data, out, scout)
+    recipe = replace(recipe, epochs=epochs or recipe.epochs)
+    if (out / "run" / LAST).exists():
+        resume(out / "run", dataset, changes=vars(recipe), extra=extra)
+    else:
+        train(dataset, recipe, out / "run", init=load_pretrained(init) if init else None, extra=extra)
 
 
 if __name__ == "__main__":

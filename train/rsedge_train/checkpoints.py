@@ -1,6 +1,7 @@
 """Checkpoints: safetensors files that describe themselves."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,12 @@ from torch import Tensor
 
 from rsedge.errors import InputError
 from rsedge.util.files import write_atomically
-from rsedge_train.architectures import architecture
 from rsedge_train.models.detector import Detector
 from rsedge_train.recipes import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METADATA_KEY = "rsedge"
-EMA_PREFIX = "average."
+_EMA_PREFIX = "ema."
 
 
 @dataclass
@@ -44,11 +44,13 @@ class Checkpoint:
     def detector(self) -> Detector:
         """With the EMA weights."""
         model = detector_for(self.state.recipe, len(self.state.class_names))
-        model.load_state_dict({name: self.tensors[EMA_PREFIX + name] for name in model.state_dict()})
+        model.load_state_dict({name: self.tensors[_EMA_PREFIX + name] for name in model.state_dict()})
         return model.eval()
 
     def weights_only(self) -> "Checkpoint":
-        return Checkpoint(self.state, {key: value for key, value in self.tensors.items() if key.startswith(EMA_PREFIX)})
+        return Checkpoint(
+            self.state, {key: value for key, value in self.tensors.items() if key.startswith(_EMA_PREFIX)}
+        )
 
     def save(self, path: Path) -> None:
         described = json.dumps({"format_version": FORMAT_VERSION} | asdict(self.state))
@@ -57,7 +59,18 @@ class Checkpoint:
 
 
 def detector_for(recipe: Recipe, num_classes: int) -> Detector:
-    return Detector(architecture(recipe.arch, recipe.activation, recipe.attention, recipe.pruned), num_classes)
+    return Detector(recipe.architecture(), num_classes, recipe.class_groups)
+
+
+def _from_format_1(described: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Format 1 named three things otherwise, had no class groups, and took every view to be from straight above."""
+
+    def renamed(name: str) -> str:
+        name = re.sub(r"^average\.", _EMA_PREFIX, name.removeprefix("loss."))
+        return re.sub(r"\.anchors$", ".heads.anchors", name)
+
+    recipe = described["recipe"] | {"class_groups": [], "overhead": True}
+    return described | {"recipe": recipe}, {renamed(name): tensor for name, tensor in tensors.items()}
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
@@ -66,6 +79,8 @@ def load_checkpoint(path: Path) -> Checkpoint:
             described: dict[str, Any] = json.loads((file.metadata() or {})[_METADATA_KEY])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
         version = described.pop("format_version")
+        if version == 1:
+            described, tensors = _from_format_1(described, tensors)
         if version <= FORMAT_VERSION:
             typed: dict[str, Any] = {
                 "recipe": Recipe.from_json(described["recipe"]),

@@ -21,6 +21,7 @@ from rsedge.util.files import write_atomically
 from rsedge_train.checkpoints import RunState, load_checkpoint
 from rsedge_train.models.detector import Detector
 from rsedge_train.onnx_graph import to_onnx
+from rsedge_train.planning import object_sizes
 from rsedge_train.plots import save_charts
 from rsedge_train.run_folder import BEST, MODEL
 from rsedge_train.validation import compare_suppression, runtime_for, validate
@@ -33,9 +34,16 @@ _SAMPLE_HW, _SAMPLE_GRID = (600, 800), (2, 3)
 def describe_run(state: RunState, network: Detector) -> ModelInfo:
     arch = network.arch
     switches = {"name": arch.name, "activation": arch.activation, "attention": arch.attention, "pruned": arch.pruned}
-    training = {"architecture": switches, "anchors": network.anchor_sizes().tolist(), "recipe": asdict(state.recipe)}
+    training = {"architecture": switches, "recipe": asdict(state.recipe)} | network.heads.settings()
     return ModelInfo(
-        state.class_names, state.recipe.imgsz, network.stride, arch.name, arch.activation, training=training
+        state.class_names,
+        state.recipe.imgsz,
+        network.stride,
+        arch.name,
+        arch.activation,
+        head=network.heads.kind,
+        bands=state.recipe.bands,
+        training=training,
     )
 
 
@@ -44,10 +52,12 @@ def export_run(folder: Path, state: RunState, dataset: Dataset, device: torch.de
     info = describe_run(state, network)
     logger.info("Choosing soft-NMS's sigma and measuring INT8 ranges")
     info = replace(info, sigma=compare_suppression(network, info, dataset).sigma)
+    info = replace(info, object_sizes=object_sizes(dataset.split("train"), state.recipe, len(state.class_names)))
     scores = validate(network, info, dataset)
+    info = replace(info, conf=scores.best_conf or info.conf)
     outcome = {"steps": state.step, "epoch": state.best()["epoch"], "map": scores.map, "map50": scores.map50}
     graph = to_onnx(network)
-    info = store_ranges(graph, replace(info, training=info.training | outcome), dataset, bands=state.recipe.bands)
+    info = store_ranges(graph, replace(info, training=info.training | outcome), dataset)
 
     results = scores.to_json() | {"history": state.history}
     write_atomically(folder / "results.json", json.dumps(results, indent=1).encode())

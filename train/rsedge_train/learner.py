@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from rsedge_train.checkpoints import EMA_PREFIX
 from rsedge_train.data.batches import Batch
-from rsedge_train.losses.detection import DetectionLoss
+from rsedge_train.heads.box_losses import BoxLoss
 from rsedge_train.machine import Machine
 from rsedge_train.models.detector import Detector
+from rsedge_train.muon import Muon
 from rsedge_train.recipes import Recipe
 
 _WARMUP_FRACTION = 0.02  # of the run
@@ -35,19 +35,21 @@ class _MixedPrecision(nn.Module):
             return self.model(images)
 
 
-def _optimizer(model: Detector, recipe: Recipe, on_gpu: bool) -> torch.optim.Optimizer:
+def _optimizers(model: Detector, recipe: Recipe, machine: Machine) -> dict[str, torch.optim.Optimizer]:
+    """By the prefix of their state in a checkpoint."""
+    on_gpu = machine.device.type == "cuda"
+    # Muon is for hidden layers. The heads' rows mean different things, and should not move at one pace.
+    hidden = [p for p in model.body.parameters() if p.ndim > 1] if recipe.optimizer == "muon" else []
+    others = [p for p in model.parameters() if all(p is not each for each in hidden)]
     groups = [
-        {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0.0},
+        {"params": [p for p in others if p.ndim > 1], "weight_decay": recipe.weight_decay},
+        {"params": [p for p in others if p.ndim == 1], "weight_decay": 0.0},
     ]
     if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, recipe.lr, momentum=_SGD_MOMENTUM, nesterov=True, foreach=True)
-    return torch.optim.AdamW(groups, recipe.lr, betas=(0.9, 0.99), fused=on_gpu, foreach=not on_gpu)
-
-
-def _stored_name(name: str) -> str:
-    """A tensor's name in checkpoint format 1."""
-    return EMA_PREFIX + name.removeprefix("ema.") if name.startswith("ema.") else name
+        return {"optimizer": torch.optim.SGD(groups, recipe.lr, momentum=_SGD_MOMENTUM, nesterov=True, foreach=True)}
+    adamw = torch.optim.AdamW(groups, recipe.lr, betas=(0.9, 0.99), fused=on_gpu, foreach=not on_gpu)
+    dtype = torch.bfloat16 if machine.half == torch.bfloat16 else torch.float32
+    return {"optimizer": adamw} | ({"muon": Muon(hidden, recipe.lr, recipe.weight_decay, dtype)} if hidden else {})
 
 
 class Learner(nn.Module):
@@ -57,10 +59,10 @@ class Learner(nn.Module):
         super().__init__()
         self.model = model.train()
         self.ema = copy.deepcopy(model).eval().requires_grad_(False)
-        self.loss = DetectionLoss(recipe.box_loss)
+        self.box_loss = BoxLoss(recipe.box_loss)
         self.to(machine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._machine, self._peak_lr = machine, recipe.lr
-        self._optimizer = _optimizer(model, recipe, machine.device.type == "cuda")
+        self._optimizers = _optimizers(model, recipe, machine)
         self._scaler = torch.amp.GradScaler(machine.device.type, enabled=machine.half == torch.float16)
         self._weights = list(model.parameters())
         self._live, self._ema_tensors = (
@@ -92,33 +94,38 @@ class Learner(nn.Module):
     def step(self, batch: Batch, step: int, progress: float) -> Tensor:
         """Learn from one batch. Returns the loss's terms, still on the device."""
         images, targets = batch.to(self._machine.device)
-        terms = self.loss(self._networks[images.shape](images), targets)
+        terms = self.model.heads.loss(self._networks[images.shape](images), targets, self.box_loss)
         self._scaler.scale(terms.sum()).backward()
-        self._scaler.unscale_(self._optimizer)
+        for optimizer in self._optimizers.values():
+            self._scaler.unscale_(optimizer)
         nn.utils.clip_grad_norm_(self._weights, MAX_GRAD_NORM, foreach=True)
-        for group in self._optimizer.param_groups:
-            group["lr"] = self._peak_lr * lr_factor(progress)
-        self._scaler.step(self._optimizer)
+        for optimizer in self._optimizers.values():
+            for group in optimizer.param_groups:
+                group["lr"] = self._peak_lr * lr_factor(progress)
+            self._scaler.step(optimizer)
+            optimizer.zero_grad()
         self._scaler.update()
-        self._optimizer.zero_grad()
         # The EMA spans a twentieth of the steps so far, so it is of use in a short run too.
         torch._foreach_lerp_(self._ema_tensors, self._live, 1 / min(1 + step / 20, _MAX_EMA_STEPS))
         return terms.detach()
 
     def snapshot(self) -> dict[str, Tensor]:
-        moments = self._optimizer.state_dict()["state"]
-        return {_stored_name(name): tensor for name, tensor in self.state_dict().items()} | {
-            f"optimizer.{index}.{name}": tensor for index, state in moments.items() for name, tensor in state.items()
+        return self.state_dict() | {
+            f"{prefix}.{index}.{name}": tensor
+            for prefix, optimizer in self._optimizers.items()
+            for index, moments in optimizer.state_dict()["state"].items()
+            for name, tensor in moments.items()
         }
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
-        self.load_state_dict({name: tensors[_stored_name(name)] for name in self.state_dict()})
-        weights = [weight for group in self._optimizer.param_groups for weight in group["params"]]
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key, tensor in tensors.items():
-            if key.startswith("optimizer."):
-                _, index, name = key.split(".")
-                # The fused optimizer needs each moment laid out in memory as its weight is.
-                laid_out = torch.empty_like(weights[int(index)]).copy_(tensor) if tensor.ndim else tensor
-                moments.setdefault(int(index), {})[name] = laid_out
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+        self.load_state_dict({name: tensors[name] for name in self.state_dict()})
+        for prefix, optimizer in self._optimizers.items():
+            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+            moments: dict[int, dict[str, Tensor]] = {}
+            for key, tensor in tensors.items():
+                if key.startswith(f"{prefix}."):
+                    _, index, name = key.split(".")
+                    # The fused optimizer needs each moment laid out in memory as its weight is.
+                    laid_out = torch.empty_like(weights[int(index)]).copy_(tensor) if tensor.ndim else tensor
+                    moments.setdefault(int(index), {})[name] = laid_out
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})

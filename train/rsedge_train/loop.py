@@ -17,7 +17,6 @@ from rsedge_train.checkpoints import Checkpoint, RunState
 from rsedge_train.data.batches import Batches
 from rsedge_train.export import describe_run
 from rsedge_train.learner import Learner
-from rsedge_train.losses.detection import TERMS
 from rsedge_train.machine import Machine
 from rsedge_train.run_folder import BEST, LAST
 from rsedge_train.validation import validate
@@ -33,7 +32,8 @@ class Loop:
     ) -> None:
         self._learner, self._batches, self._dataset = learner, batches, dataset
         self._state, self._recipe, self._machine, self._folder = state, state.recipe, machine, folder
-        self._loss_sum, self._losses = torch.zeros(len(TERMS), device=machine.device), 0
+        self._terms = learner.model.heads.loss_terms
+        self._loss_sum, self._losses = torch.zeros(len(self._terms), device=machine.device), 0
         self._saved_at = -math.inf  # the first step saves, and a run that cannot take one leaves its folder free
 
     def run(self, started: float, report: ProgressFn) -> None:
@@ -78,7 +78,7 @@ class Loop:
     def _validate(self) -> bool:
         """Score the EMA weights, and keep them if they are the best. Returns whether to stop early."""
         state = self._state
-        losses = dict(zip(TERMS, (self._loss_sum / self._losses).tolist(), strict=True))
+        losses = dict(zip(self._terms, (self._loss_sum / self._losses).tolist(), strict=True))
         self._loss_sum, self._losses = torch.zeros_like(self._loss_sum), 0
         scores = validate(self._learner.ema, describe_run(state, self._learner.ema), self._dataset)
         epoch = state.step / self._batches.steps_per_epoch

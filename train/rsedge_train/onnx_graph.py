@@ -15,10 +15,11 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import fx, nn
 
 import rsedge
+from rsedge.model.model import LOGITS, PRIORS
+from rsedge_train.heads.base import Heads
 from rsedge_train.models.attention import ChannelAttention, CoordinateAttention
 from rsedge_train.models.blocks import ConvBlock
-from rsedge_train.models.detector import BOX_AND_OBJECTNESS, Detector
-from rsedge_train.models.priors import prior_terms
+from rsedge_train.models.detector import Detector
 
 _OPSET, _IR_VERSION = 19, 9  # what TensorRT 10.3 reads
 STORED_SUFFIX = ".fp16"
@@ -42,10 +43,13 @@ class _Graph:
     def integers(self, name: str, value: ArrayLike) -> str:
         return self.constant(name, value, np.int64)
 
-    def split(self, x: str, sizes: dict[str, int]) -> list[str]:
-        lengths = self.integers(f"{x}.sizes", list(sizes.values()))
-        self.nodes.append(helper.make_node("Split", [x, lengths], list(sizes), f"{x}.split", axis=-1))
-        return list(sizes)
+    def split(self, name: str, x: str, sizes: list[int], axis: int) -> str:
+        """Its outputs are `name`.0, `name`.1 and so on."""
+        outputs = [f"{name}.{index}" for index in range(len(sizes))]
+        self.nodes.append(
+            helper.make_node("Split", [x, self.integers(f"{name}.sizes", sizes)], outputs, name, axis=axis)
+        )
+        return name
 
     def conv(self, name: str, x: str, conv: nn.Conv2d, norm: nn.BatchNorm2d | None = None) -> str:
         weight, bias = conv.weight, conv.bias
@@ -65,10 +69,7 @@ class _Graph:
 
 
 def _conv_block(graph: _Graph, name: str, x: str, block: ConvBlock) -> str:
-    x = graph.conv(f"{name}.conv", x, block.conv, block.norm)
-    if isinstance(block.activate, nn.ReLU):
-        return graph.node("Relu", f"{name}.relu", x)
-    return graph.node("Mul", f"{name}.silu", x, graph.node("Sigmoid", f"{name}.sigmoid", x))
+    return _layer(graph, name, graph.conv(f"{name}.conv", x, block.conv, block.norm), block.activate)
 
 
 def _coordinate_attention(graph: _Graph, name: str, x: str, block: CoordinateAttention) -> str:
@@ -108,6 +109,10 @@ def _layer(graph: _Graph, name: str, x: str, layer: nn.Module) -> str:
             scales = graph.constant(f"{name}.scales", [1, 1, 2, 2])
             nearest = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
             return graph.node("Resize", name, x, "", scales, **nearest)
+        case nn.ReLU():
+            return graph.node("Relu", f"{name}.relu", x)
+        case nn.SiLU():
+            return graph.node("Mul", f"{name}.silu", x, graph.node("Sigmoid", f"{name}.sigmoid", x))
         case nn.Identity():
             return x
     raise NotImplementedError(f"{name}: no ONNX form for {type(layer).__name__}")
@@ -119,30 +124,50 @@ class _Tracer(fx.Tracer):
         return whole or super().is_leaf_module(module, name)
 
 
-def _body(graph: _Graph, body: nn.Module) -> list[str]:
-    """The tensors that the heads read."""
-    source, *steps, result = _Tracer().trace(body).nodes
-    tensors = {source: "images"}
-    for step in steps:
-        inputs = [tensors[each] for each in step.all_input_nodes]
+_OPERATORS: dict[object, str] = {
+    operator.add: "Add",
+    operator.sub: "Sub",
+    operator.mul: "Mul",
+    "exp": "Exp",
+    "sigmoid": "Sigmoid",
+}
+
+
+def _operands(step: fx.Node) -> list[fx.Node]:
+    """In order and with repeats, which `all_input_nodes` drops."""
+    operands: list[fx.Node] = []
+    fx.map_arg(step.args, operands.append)
+    return operands
+
+
+def _traced(graph: _Graph, scope: str, root: nn.Module, traced: fx.Graph, sources: list[str]) -> list[str]:
+    """Write a traced function of the tensors `sources`, and return those of its results."""
+    *steps, result = traced.nodes
+    tensors = dict(zip(steps, sources, strict=False))
+    for step in steps[len(sources) :]:
+        inputs = [tensors[each] for each in _operands(step)]
+        owners = list(step.meta.get("nn_module_stack", {}).values())
+        name = f"{scope}.{owners[-1][0]}" if owners else f"{scope}.{step.name}"
         if step.op == "call_module":
-            layer = body.get_submodule(str(step.target))
+            layer = root.get_submodule(str(step.target))
             # The pyramid calls one pooling layer three times.
-            name = f"{inputs[0]}.pool" if isinstance(layer, nn.MaxPool2d) else f"body.{step.target}"
+            name = f"{inputs[0]}.pool" if isinstance(layer, nn.MaxPool2d) else name
             tensors[step] = _layer(graph, name, inputs[0], layer)
-            continue
-        owner = "body." + next(reversed(step.meta["nn_module_stack"].values()))[0]
-        if step.target is torch.cat:
-            tensors[step] = graph.node("Concat", f"{owner}.concat", *inputs, axis=1)
-        elif step.target is operator.add:
-            tensors[step] = graph.node("Add", f"{owner}.add", *inputs)
+        elif step.target is torch.cat:
+            tensors[step] = graph.node("Concat", f"{name}.concat", *inputs, axis=step.kwargs["dim"])
+        elif step.target == "split":
+            tensors[step] = graph.split(name, inputs[0], step.args[1], step.kwargs["dim"])
+        elif step.target is operator.getitem:
+            tensors[step] = f"{inputs[0]}.{step.args[1]}"
+        elif op := _OPERATORS.get(step.target):
+            tensors[step] = graph.node(op, f"{name}.{op.lower()}", *inputs)
         else:
-            raise NotImplementedError(f"{owner}: no ONNX form for {step.target}")
+            raise NotImplementedError(f"{name}: no ONNX form for {step.target}")
     return [tensors[each] for each in result.all_input_nodes]
 
 
 def _head_priors(graph: _Graph, name: str, logits: str, terms: np.ndarray) -> str:
-    """(rows * columns * anchors, 6). It depends on the input's size alone, so it folds away once that is fixed."""
+    """(rows * columns * slots, priors). It depends on the input's size alone, so it folds away once that is fixed."""
     shape = graph.node("Shape", f"{name}.shape", logits)
     zero, one = graph.integers(f"{name}.zero", 0), graph.integers(f"{name}.one", 1)
     table = graph.constant(f"{name}.constant", terms[2])
@@ -154,47 +179,34 @@ def _head_priors(graph: _Graph, name: str, logits: str, terms: np.ndarray) -> st
         cells = graph.node("Reshape", f"{part}.spread", cells, graph.integers(f"{part}.dims", spread))
         steps = graph.node("Mul", f"{part}.steps", cells, graph.constant(f"{part}.term", term))
         table = graph.node("Add", f"{part}.table", table, steps)
-    return graph.node("Reshape", f"{name}.priors", table, graph.integers(f"{name}.prior_dims", [-1, 6]))
+    return graph.node("Reshape", f"{name}.priors", table, graph.integers(f"{name}.prior_dims", [-1, terms.shape[-1]]))
 
 
-def _decode(graph: _Graph, model: Detector, head_logits: list[str]) -> None:
-    row_dims = graph.integers("decode.row_dims", [0, -1, BOX_AND_OBJECTNESS + model.num_classes])
+def _decode(graph: _Graph, heads: Heads, head_logits: list[str]) -> None:
+    row_dims = graph.integers("decode.row_dims", [0, -1, heads.row_length])
     rows, priors = [], []
-    for index, (logits, stride, anchors) in enumerate(
-        zip(head_logits, model.arch.strides, model.anchor_sizes(), strict=True)
-    ):
+    for index, (logits, terms) in enumerate(zip(head_logits, heads.prior_terms(), strict=True)):
         name = f"decode.head{index}"
         cells = graph.node("Transpose", f"{name}.cells", logits, perm=[0, 2, 3, 1])
         rows.append(graph.node("Reshape", f"{name}.predictions", cells, row_dims))
-        priors.append(_head_priors(graph, name, logits, prior_terms(stride, anchors)))
-    least_centre, centre_range, greatest_half = graph.split(
-        graph.node("Concat", "decode.priors", *priors, axis=0),
-        {"decode.least_centre": 2, "decode.centre_range": 2, "decode.greatest_half": 2},
-    )
-    offset, growth, objectness, classes = graph.split(
-        graph.node("Sigmoid", "decode.sigmoid", graph.node("Concat", "decode.logits", *rows, axis=1)),
-        {"decode.offset": 2, "decode.growth": 2, "decode.objectness": 1, "decode.classes": model.num_classes},
-    )
-    centre = graph.node("Add", "decode.centre", graph.node("Mul", "decode.shift", offset, centre_range), least_centre)
-    half = graph.node("Mul", "decode.half", graph.node("Mul", "decode.square", growth, growth), greatest_half)
-    corners = [
-        graph.node("Sub", "decode.top_left", centre, half),
-        graph.node("Add", "decode.bottom_right", centre, half),
-    ]
-    graph.nodes.append(helper.make_node("Concat", corners, ["boxes"], "decode.boxes", axis=-1))
-    graph.nodes.append(helper.make_node("Mul", [classes, objectness], ["scores"], "decode.scores"))
+        priors.append(_head_priors(graph, name, logits, terms))
+    sources = [graph.node("Concat", LOGITS, *rows, axis=1), graph.node("Concat", PRIORS, *priors, axis=0)]
+    traced = fx.Tracer().trace(lambda logits, priors: heads.decode(logits, priors))
+    outputs = dict(zip(_traced(graph, "decode", heads, traced, sources), ("boxes", "scores"), strict=True))
+    for node in graph.nodes:
+        node.output[:] = [outputs.get(name, name) for name in node.output]
 
 
 def to_onnx(model: Detector) -> onnx.ModelProto:
     """The graph of `model.predict`, with a free batch, height and width."""
     graph = _Graph()
-    features = _body(graph, model.body)
+    features = _traced(graph, "body", model.body, _Tracer().trace(model.body), ["images"])
     heads = [head for head in model.heads if isinstance(head, nn.Conv2d)]
-    _decode(graph, model, [graph.conv(f"heads.{i}", features[i], head) for i, head in enumerate(heads)])
+    _decode(graph, model.heads, [graph.conv(f"heads.{i}", features[i], head) for i, head in enumerate(heads)])
     inputs = [helper.make_tensor_value_info("images", TensorProto.FLOAT, ["batch", 3, "height", "width"])]
     outputs = [
         helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", "candidates", length])
-        for name, length in (("boxes", 4), ("scores", model.num_classes))
+        for name, length in (("boxes", 4), ("scores", model.heads.num_classes))
     ]
     return helper.make_model(
         helper.make_graph(graph.nodes, model.arch.name, inputs, outputs, graph.constants),

@@ -8,7 +8,6 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from rsedge.evaluation import Scores
-from rsedge_train.losses.detection import TERMS
 
 _MAX_NAMED = 40  # classes; more names could not be read
 
@@ -16,8 +15,10 @@ _MAX_NAMED = 40  # classes; more names could not be read
 def _plot_history(history: list[dict[str, float]]) -> Figure:
     figure = Figure((11, 4), layout="constrained")
     epochs = [row["epoch"] for row in history]
+    scores = ("map", "map50")
+    losses = [name for name in history[0] if name not in ("epoch", *scores)]
     for title, names, axes in zip(
-        ("Training loss", "Validation"), (TERMS, ("map", "map50")), figure.subplots(1, 2), strict=True
+        ("Training loss", "Validation"), (losses, scores), figure.subplots(1, 2), strict=True
     ):
         for name in names:
             axes.plot(epochs, [row[name] for row in history], ".-", label=name)

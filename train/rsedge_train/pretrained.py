@@ -9,23 +9,21 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
-from rsedge.datasets import class_key
+from rsedge.datasets import find_class
 from rsedge.errors import InputError
 from rsedge.model import load_model
-from rsedge_train.anchors import Sizes, coverage
 from rsedge_train.architectures import architecture
 from rsedge_train.checkpoints import load_checkpoint
+from rsedge_train.data.labels import Sizes
 from rsedge_train.models.attention import CoordinateAttention
 from rsedge_train.models.blocks import ConvBlock
-from rsedge_train.models.detector import BOX_AND_OBJECTNESS, Detector
-from rsedge_train.models.priors import ANCHORS_PER_HEAD
+from rsedge_train.models.detector import Detector
 from rsedge_train.onnx_graph import STORED_SUFFIX
 from rsedge_train.yolov5_import import import_yolov5
 
 logger = logging.getLogger(__name__)
 
 BUNDLED = "bundled"
-_ENOUGH_COVERAGE = 0.98
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +54,8 @@ def _from_onnx(path: Path | None) -> Pretrained:
     stored = {each.name: torch.tensor(numpy_helper.to_array(each)) for each in file.graph.graph.initializer}
     try:
         model = Detector(architecture(**file.info.training["architecture"]), len(file.info.class_names))
-        model.anchors.copy_(torch.tensor(file.info.training["anchors"]))
+        for name, buffer in model.heads.named_buffers():
+            buffer.copy_(torch.tensor(file.info.training[name]))
         for name, conv, norm in _convolutions(model):
             conv.weight.copy_(stored[f"{name}.weight{STORED_SUFFIX}"])
             if norm is not None:
@@ -95,31 +94,16 @@ def transfer(source: Pretrained, model: Detector, class_names: tuple[str, ...], 
     # A batch norm is of no use without the convolution that it was trained with.
     fitting = {name: each for name, each in fitting.items() if re.sub(r"norm\.\w+$", "conv.weight", name) in fitting}
     if "stem.conv.weight" not in fitting:
-        raise InputError(f"--init holds a {source.model.arch.name}, whose width is not that of a {model.arch.name}")
+        raise InputError(f"--init holds a {source.model.arch.name}, whose layers do not fit a {model.arch.name}")
     model.body.load_state_dict(fitting, strict=False)
     share = sum(map(torch.numel, fitting.values())) / sum(map(torch.numel, model.body.state_dict().values()))
 
-    heads_fit = (
-        source.model.arch.family == model.arch.family
-        and coverage(box_sizes, source.model.anchor_sizes()) >= _ENOUGH_COVERAGE
-    )
+    heads_fit = source.model.arch.family == model.arch.family and source.model.heads.reaches(box_sizes)
     if heads_fit:
-        model.anchors.copy_(source.model.anchors)
-        _copy_heads(source, model, class_names)
+        their_ids = {index: find_class(name, source.class_names) for index, name in enumerate(class_names)}
+        model.heads.copy_from(source.model.heads, {ours: each for ours, each in their_ids.items() if each is not None})
     logger.info("Took %.0f%% of the body's weights, %s the heads", 100 * share, "and" if heads_fit else "but not")
     return heads_fit
-
-
-def _copy_heads(source: Pretrained, model: Detector, class_names: tuple[str, ...]) -> None:
-    their_ids = {class_key(name): index for index, name in enumerate(source.class_names)}
-    rows = {row: row for row in range(BOX_AND_OBJECTNESS)} | {
-        BOX_AND_OBJECTNESS + index: BOX_AND_OBJECTNESS + their_ids[class_key(name)]
-        for index, name in enumerate(class_names)
-        if class_key(name) in their_ids
-    }
-    for ours, theirs in zip(model.heads.parameters(), source.model.heads.parameters(), strict=True):
-        by_anchor = (ANCHORS_PER_HEAD, -1)
-        ours.unflatten(0, by_anchor)[:, list(rows)] = theirs.unflatten(0, by_anchor)[:, list(rows.values())]
 
 
 @torch.no_grad()

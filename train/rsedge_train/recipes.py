@@ -11,6 +11,9 @@ from rsedge_train.architectures import Activation, Architecture, architecture
 
 BoxLossName = Literal["ciou", "siou", "wiou1", "wiou2", "wiou3", "awiou"]
 AnchorMethod = Literal["de", "kmeans"]
+ClassGroups = tuple[tuple[int, ...], ...]
+
+AUTO_CROP = 0
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Augmentation:
     scale: tuple[float, float] = (0.6, 1.6)  # the least and the greatest zoom
     near_object: float = 0.85  # a window holds an object, rare classes favoured; otherwise it is shifted anywhere
     flip: float = 0.5
-    quarter_turns: float = 1.0
+    quarter_turns: float = 1.0  # this and the next only for views from straight above
     rotate: float = 0.0  # by any angle
     mosaic: float = 0.0
     hsv: float = 1.0
@@ -30,6 +33,11 @@ class Augmentation:
     blur: float = 0.0
     noise: float = 0.0
     compress: float = 0.0
+    light: float = 0.0  # haze or hard light, and a colour cast
+    shadow: float = 0.0
+    recolour: float = 0.0  # any hue, or none
+    low_res: float = 0.0  # shrunk and enlarged again, as `--imgsz auto` enlarges small pictures
+    invert: float = 0.0  # black-hot from white-hot
 
     def mild(self) -> "Augmentation":
         """For the finish, where images should look as they will in use."""
@@ -39,23 +47,25 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Recipe:
-    arch: str = "yolov5s-rca"
-    activation: Activation = "silu"
-    attention: bool | None = None  # None: as the architecture has it
+    arch: str = "aerial-n"
+    activation: Activation | None = None  # None, here and below: as the architecture has it
+    attention: bool | None = None
     pruned: bool | None = None
     anchors: AnchorMethod = "de"
     box_loss: BoxLossName = "siou"
+    class_groups: ClassGroups = ()  # a label numbered past the classes is one of the classes of its group
 
     imgsz: int = 640
     bands: tuple[int, ...] | None = None  # of multi-band imagery; None for the runtime's rule
-    crop: int | None = 192  # the side of a training window; None for `imgsz`
-    finish: float = 0.1  # the last share of the run, at full size, so that attention pools over what it will in use
-    batch: int = 24  # windows a step, in each process
+    overhead: bool | None = None  # whether the views are from straight above; None to tell from the labels
+    crop: int | None = AUTO_CROP  # the side of a training window; None for `imgsz`
+    finish: float = 0.1  # the last share of the run, on larger windows, where little is near the padding at the edge
+    batch: int = 12  # windows a step, in each process
     epochs: int = 200
     minutes: float | None = None  # in place of `epochs`
 
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    lr: float = 0.004
+    optimizer: Literal["muon", "adamw", "sgd"] = "muon"
+    lr: float = 0.008
     weight_decay: float = 0.05
 
     validate_every: int = 10  # epochs
@@ -68,7 +78,11 @@ class Recipe:
     def from_json(cls, saved: dict[str, Any]) -> "Recipe":
         augmentation = saved["augmentation"] | {"scale": tuple(saved["augmentation"]["scale"])}
         bands = saved["bands"] and tuple(saved["bands"])
-        return replace(cls(**saved), augmentation=Augmentation(**augmentation), bands=bands)
+        groups = tuple(map(tuple, saved["class_groups"]))
+        return replace(cls(**saved), augmentation=Augmentation(**augmentation), bands=bands, class_groups=groups)
+
+    def architecture(self) -> Architecture:
+        return architecture(self.arch, self.activation, self.attention, self.pruned)
 
     def on_stride(self, side: int) -> int:
         """The side that the network takes in place of this one."""
@@ -76,6 +90,9 @@ class Recipe:
 
 
 _RCA_PAPER = Recipe(
+    arch="yolov5s-rca",
+    activation="silu",
+    overhead=True,
     box_loss="awiou",
     crop=None,
     finish=0.0,
@@ -124,7 +141,7 @@ def adapt(
         if "arch" not in changes:
             recipe = replace(recipe, arch=init.name, attention=init.attention, pruned=init.pruned)
     elif init is not None:
-        recipe = replace(recipe, activation=init.activation, arch=architecture(recipe.arch).name_at_width(init.width))
+        recipe = replace(recipe, activation=init.activation, arch=architecture(recipe.arch).name_at_size_of(init))
     return replace(recipe, augmentation=replace(recipe.augmentation, **chances(augment)), **changes)
 
 
@@ -133,10 +150,11 @@ def conflict(saved: Recipe, asked: Mapping[str, Any]) -> str | None:
     if saved.minutes is not None and "epochs" in asked and "minutes" not in asked:
         return f"minutes {saved.minutes:g}, not epochs"
     # No option sets these two fields, and they tell the named recipes apart.
-    names = {(each.optimizer, each.monitor): name for name, each in RECIPES.items()}
-    kept = vars(saved) | vars(saved.augmentation) | {"recipe": names.get((saved.optimizer, saved.monitor))}
+    name = "default" if saved.optimizer != "sgd" else "rca" if saved.monitor == "map50" else "yolo-hr"
+    kept = vars(saved) | vars(saved.augmentation) | {"recipe": name, "activation": saved.architecture().activation}
     for name, value in asked.items():
-        if kept[name] not in (value, saved.on_stride(value) if name == "imgsz" else value):
+        left_open = (name, value) in (("crop", AUTO_CROP), ("activation", None))
+        if not left_open and kept[name] not in (value, saved.on_stride(value) if name == "imgsz" else value):
             return f"{name} {kept[name]}, not {value}"
     return None
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -15,18 +15,19 @@ from rsedge.errors import InputError
 from rsedge.evaluation import frames_of
 from rsedge.model import MAX_CLASSES
 from rsedge.util.progress import ProgressFn, no_progress
-from rsedge_train.anchors import fit_anchors
 from rsedge_train.checkpoints import RunState, detector_for, load_checkpoint
 from rsedge_train.data.batches import Batches
 from rsedge_train.data.labels import MIN_BOX_SIDE
-from rsedge_train.data.scenes import TrainingScene, load_scenes
+from rsedge_train.data.scenes import ExtraData, load_scenes
+from rsedge_train.data.windows import WindowSampler
 from rsedge_train.export import export_run
 from rsedge_train.learner import Learner
 from rsedge_train.loop import Loop
 from rsedge_train.machine import Machine, open_machine
 from rsedge_train.models.detector import Detector
+from rsedge_train.planning import crop_for
 from rsedge_train.pretrained import Pretrained, recalibrate_batch_norm, transfer
-from rsedge_train.recipes import Recipe, conflict
+from rsedge_train.recipes import AUTO_CROP, Recipe, conflict
 from rsedge_train.run_folder import LAST, folder_to_resume, locked, new_folder, remove_if_empty
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ def train(
     out: Path | None = None,
     *,
     init: Pretrained | None = None,
+    extra: Sequence[ExtraData] = (),
     device: str = "auto",
     workers: int | None = None,
     export: bool = True,
@@ -51,11 +53,13 @@ def train(
     if (imgsz := recipe.on_stride(recipe.imgsz)) != recipe.imgsz:
         logger.info("Using imgsz %d, since %s takes multiples of %d", imgsz, recipe.arch, recipe.on_stride(1))
         recipe = replace(recipe, imgsz=imgsz)
+    if recipe.crop == AUTO_CROP:
+        recipe = replace(recipe, crop=crop_for(dataset.split("train"), recipe))
     with open_machine(device, workers) as machine:
         folder = machine.broadcast(new_folder(out) if machine.is_rank_zero else Path())
         state = RunState(recipe, data_path, dataset.class_names)
         try:
-            return _run(folder, state, dataset, machine, report, export, init=init)
+            return _run(folder, state, dataset, extra, machine, report, export, init=init)
         finally:
             if out is None and machine.is_rank_zero:
                 remove_if_empty(folder)
@@ -66,6 +70,7 @@ def resume(
     data: Path | Dataset | None = None,
     *,
     changes: Mapping[str, object] | None = None,
+    extra: Sequence[ExtraData] = (),
     device: str = "auto",
     workers: int | None = None,
     export: bool = True,
@@ -94,7 +99,7 @@ def resume(
         raise InputError(f"{dataset.root} has other classes than the run in {folder}. To fine-tune on it, use --init")
     logger.info("%s finished at step %d" if state.finished else "Resuming %s from step %d", folder, state.step)
     with open_machine(device, workers) as machine:
-        return _run(folder, state, dataset, machine, report, export, tensors=checkpoint.tensors)
+        return _run(folder, state, dataset, extra, machine, report, export, tensors=checkpoint.tensors)
 
 
 def _open(data: Path | Dataset, report: ProgressFn) -> tuple[Dataset, str]:
@@ -114,6 +119,7 @@ def _run(
     folder: Path,
     state: RunState,
     dataset: Dataset,
+    extra: Sequence[ExtraData],
     machine: Machine,
     report: ProgressFn,
     export: bool,
@@ -126,20 +132,24 @@ def _run(
     with locked(folder) if machine.is_rank_zero else nullcontext():
         if not state.finished:
             scenes = load_scenes(dataset.split("train"), state.recipe, folder, report)
+            others = [
+                (each.share, load_scenes(each.samples, state.recipe, folder, report, each.scale)) for each in extra
+            ]
+            sampler = WindowSampler(scenes, others)
             if machine.is_rank_zero:
                 _check_val_images(dataset, state.recipe, report)
             torch.manual_seed(state.recipe.seed)
             model = detector_for(state.recipe, len(state.class_names))
             if tensors is None:
-                _initialise(model, state, scenes, init, machine)
+                _initialise(model, state, sampler, init, machine)
             learner = Learner(model, state.recipe, machine)
             if tensors is not None:
                 learner.restore(tensors)
-            batches = Batches(scenes, model, state.recipe, machine)
+            batches = Batches(sampler, model, state.recipe, machine)
             logger.info(
-                "Training %s on %s, %s: %d images, %d steps an epoch, into %s",
+                "Training %s on %s, %s: %d images (%d from straight above), %d steps an epoch, into %s",
                 *(model.arch.name, machine.device, machine.half or torch.float32),
-                *(len(scenes), batches.steps_per_epoch, folder),
+                *(len(scenes), sum(scene.overhead for scene in scenes), batches.steps_per_epoch, folder),
             )
             Loop(learner, batches, dataset, state, machine, folder).run(started, report)
         return export_run(folder, state, dataset, machine.device) if export and machine.is_rank_zero else None
@@ -154,17 +164,17 @@ def _check_val_images(dataset: Dataset, recipe: Recipe, report: ProgressFn) -> N
 
 
 def _initialise(
-    model: Detector, state: RunState, scenes: list[TrainingScene], init: Pretrained | None, machine: Machine
+    model: Detector, state: RunState, sampler: WindowSampler, init: Pretrained | None, machine: Machine
 ) -> None:
     recipe = state.recipe
-    sizes = np.concatenate([scene.box_sizes() for scene in scenes])
+    sizes = np.concatenate([scene.box_sizes() for scene in sampler.scenes])
     if (specks := (sizes.min(axis=1) < MIN_BOX_SIDE).mean()) > _MAX_TINY_FRACTION:
         logger.warning(
-            "%.0f%% of the objects are under %g px at --imgsz %d, and will be learnt as background. Raise --imgsz",
+            "%.0f%% of the objects are under %g px at --imgsz %d, too small to learn. Raise --imgsz",
             *(100 * specks, MIN_BOX_SIDE, recipe.imgsz),
         )
     if init is None or not transfer(init, model, state.class_names, sizes):
-        model.anchors.copy_(torch.from_numpy(fit_anchors(sizes, len(model.heads), recipe.anchors, recipe.seed)))
+        model.heads.fit(sizes, recipe)
     if init is not None:
-        images, _ = Batches(scenes, model, recipe, machine)[0, False].to(torch.device("cpu"))
+        images, _ = Batches(sampler, model, recipe, machine)[0, False].to(torch.device("cpu"))
         recalibrate_batch_norm(model, images)

@@ -35,8 +35,9 @@ class TorchRunner(BlockingRunner):
 
 
 def runtime_for(network: Detector, info: ModelInfo, **options: Any) -> Runtime:
-    model, bands = Model(Path(info.arch), info, b""), info.training["recipe"]["bands"]
-    return Runtime(model, bands=bands, runner=lambda _: TorchRunner(network), **options)
+    return Runtime(
+        Model(Path(info.arch), info, b""), bands=info.bands, runner=lambda _: TorchRunner(network), **options
+    )
 
 
 def validate(network: Detector, info: ModelInfo, dataset: Dataset) -> Scores:

@@ -48,9 +48,9 @@ def import_yolov5(path: Path) -> tuple[Detector, tuple[str, ...]]:
         (anchors,) = (tensor for name, tensor in named if name == "anchors")
         weights = [tensor for name, tensor in named if name != "anchors"]
         model = Detector(architecture({16: "yolov5n", 32: "yolov5s"}[len(weights[0])]), len(class_names))
-        keys = [key for key in model.state_dict() if key != "anchors"]
+        keys = [key for key in model.state_dict() if key != "heads.anchors"]
         in_pixels = anchors.float() * torch.tensor(model.arch.strides)[:, None, None]
-        model.load_state_dict(dict(zip(keys, weights, strict=True)) | {"anchors": in_pixels})
+        model.load_state_dict(dict(zip(keys, weights, strict=True)) | {"heads.anchors": in_pixels})
     except (
         pickle.UnpicklingError,
         AttributeError,

@@ -45,5 +45,5 @@ def _for_canvas(model: Model, input_hw: tuple[int, int]) -> ov.Model:
     network = core().read_model(adapted.SerializeToString())
     network.reshape(shape)  # apart from reading, so that a size which does not fit is reported as such
     pool_rows_and_columns(network)
-    decode_likely_rows(network)
+    decode_likely_rows(network, model.info.head)
     return network

@@ -3,8 +3,10 @@
 import numpy as np
 
 from rsedge.backends.openvino.library import ov
+from rsedge.model.model import LOGITS, PRIORS, HeadKind
 
-_OBJECTNESS = 4  # its place in a prediction, after the box
+# The logits of a prediction of which the greatest bounds its score: its objectness, or else its classes.
+_GATES: dict[HeadKind, slice] = {"anchors": slice(4, 5), "anchor-free": slice(4, None)}
 _ROWS_STEP = 250  # a power of two would make the columns collide in the processor's cache
 
 
@@ -28,20 +30,23 @@ def pool_rows_and_columns(network: ov.Model) -> None:
             node.output(0).replace(pooled.output(0))
 
 
-def decode_likely_rows(network: ov.Model) -> None:
-    """In rsedge's own models, decode only the predictions whose objectness logit reaches a second input.
+def decode_likely_rows(network: ov.Model, head: HeadKind) -> None:
+    """In rsedge's own models, decode only the predictions with a gating logit that reaches a second input.
 
-    A score is at most its objectness, so the rest could not have been candidates. They are nearly all.
+    The rest could not have been candidates, and they are nearly all.
     Each prediction becomes a column meanwhile, since arithmetic on rows of two numbers cannot use vectors.
     """
     tensors = {name: output for node in network.get_ops() for output in node.outputs() for name in output.names}
-    if "decode.logits" not in tensors or "decode.priors" not in tensors:
+    if LOGITS not in tensors or PRIORS not in tensors:
         return
-    ops, logits, priors = ov.opset13, tensors["decode.logits"], tensors["decode.priors"]
+    ops, logits, priors = ov.opset13, tensors[LOGITS], tensors[PRIORS]
     consumers = {source: source.get_target_inputs() for source in (logits, priors)}
+    decoding = _downstream(logits, priors)
     min_logit = ops.parameter([1], np.float32, name="min_logit")
     predictions = ops.squeeze(logits, np.int32(0))
-    likely = ops.greater_equal(ops.gather(predictions, np.int32(_OBJECTNESS), np.int32(1)), min_logit)
+    gates = np.arange(logits.shape[-1], dtype=np.int32)[_GATES[head]]
+    best_gate = ops.reduce_max(ops.gather(_transposed(predictions.output(0)), gates, np.int32(0)), np.int32(0))
+    likely = ops.greater_equal(best_gate, min_logit)
     rows = ops.reshape(
         ops.non_zero(_padded_mask(likely.output(0)), "i32"), np.array([-1, 1], np.int32), special_zero=False
     )
@@ -52,13 +57,20 @@ def decode_likely_rows(network: ov.Model) -> None:
     for source, replacement in zip((logits, priors), picked, strict=True):
         for consumer in consumers[source]:
             consumer.replace_source_output(replacement)
-    for name in ("decode.offset", "decode.least_centre"):
-        tensors[name].get_node().input(1).replace_source_output(ops.constant(np.int32(-2)).output(0))
-    network.output("boxes").get_node().input_value(0).get_node().set_attribute("axis", -2)
+    for node in decoding:
+        if node.get_type_name() == "VariadicSplit":
+            node.input(1).replace_source_output(ops.constant(np.int32(-2)).output(0))
+        elif node.get_type_name() == "Concat":
+            node.set_attribute("axis", -2)
     for result in network.get_results():
         result.input(0).replace_source_output(_transposed(result.input_value(0)))
     network.add_parameters([min_logit])
     network.validate_nodes_and_infer_types()
+
+
+def _downstream(*outputs: ov.Output) -> list[ov.Node]:
+    nodes = [each.get_node() for output in outputs for each in output.get_target_inputs()]
+    return nodes + [each for node in nodes for each in _downstream(*node.outputs())]
 
 
 def _padded_mask(chosen: ov.Output) -> ov.Output:

@@ -8,7 +8,6 @@ from onnx.helper import make_attribute, make_node, make_tensor_value_info
 from rsedge_calibration.graphs import add_constant, attribute, consumers_of, producers_of, set_nodes
 
 _QUANTISING = ("QuantizeLinear", "DequantizeLinear")
-_STEM = {"strides": [2, 2], "pads": [2, 2, 2, 2]}
 
 
 def take_canvas(graph: onnx.GraphProto, input_hw: tuple[int, int]) -> list[int]:
@@ -41,20 +40,22 @@ def take_canvas(graph: onnx.GraphProto, input_hw: tuple[int, int]) -> list[int]:
 
 
 def _read_blocks(graph: onnx.GraphProto, layer: onnx.NodeProto) -> bool:
-    """If the layer is YOLOv5's 6x6 stem in INT8, make it the 3x3 layer over blocks that sums the same products.
+    """If the layer is an INT8 stem of even kernel, stride and padding, make it sum the same products over blocks.
 
     INT8 instructions take four channels at a time, so with three a quarter of their work is on padding.
     """
-    is_stem = layer.op_type == "Conv" and all(attribute(layer, name) == value for name, value in _STEM.items())
-    if not is_stem or attribute(layer, "dilations", [1, 1]) != [1, 1]:
+    steps = {"strides": attribute(layer, "strides", [1, 1]), "pads": attribute(layer, "pads", [0] * 4)}
+    is_plain = attribute(layer, "dilations", [1, 1]) == [1, 1] and attribute(layer, "auto_pad", b"NOTSET") == b"NOTSET"
+    if layer.op_type != "Conv" or not is_plain or any(step % 2 for each in steps.values() for step in each):
         return False
     stored = _own_weights(graph, layer)
-    if stored is None or stored.dims[1:] != [3, 6, 6]:
+    if stored is None or stored.dims[1] != 3 or any(side % 2 for side in stored.dims[2:]):
         return False
-    by_block = numpy_helper.to_array(stored)[:, ::-1].reshape(-1, 3, 3, 2, 3, 2).transpose(0, 3, 5, 1, 2, 4)
-    stored.CopyFrom(numpy_helper.from_array(by_block.reshape(-1, 12, 3, 3), stored.name))
+    rows, columns = (side // 2 for side in stored.dims[2:])
+    by_block = numpy_helper.to_array(stored)[:, ::-1].reshape(-1, 3, rows, 2, columns, 2).transpose(0, 3, 5, 1, 2, 4)
+    stored.CopyFrom(numpy_helper.from_array(by_block.reshape(-1, 12, rows, columns), stored.name))
     del layer.attribute[:]
-    layer.attribute.append(make_attribute("pads", [1, 1, 1, 1]))
+    layer.attribute.extend(make_attribute(name, [step // 2 for step in each]) for name, each in steps.items())
     return True
 
 

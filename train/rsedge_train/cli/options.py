@@ -22,7 +22,11 @@ _OPTIONS = (
     click.option("--imgsz", type=click.IntRange(64, MAX_IMGSZ), help="The longer side to which images are scaled."),
     click.option("--epochs", type=click.IntRange(1), help="How long to train.  [default: the recipe's]"),
     click.option("--minutes", type=float, callback=_positive, help="Train for this long, in place of --epochs."),
-    click.option("--crop", type=click.IntRange(64, MAX_IMGSZ), help="The side of a training window."),
+    click.option(
+        "--crop",
+        type=click.IntRange(64, MAX_IMGSZ),
+        help="The side of a training window.  [default: to suit the objects]",
+    ),
     click.option("--batch", type=click.IntRange(2, 4096), help="Windows a step, in each process."),
     click.option("--lr", type=float, callback=_positive, help="The greatest learning rate."),
     click.option("--validate-every", type=click.IntRange(1), metavar="EPOCHS", help="How often to score on val."),

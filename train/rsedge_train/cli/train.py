@@ -17,11 +17,16 @@ from rsedge_train.run_folder import LAST
 @click.option("--init", metavar="FILE|bundled", help="Start from a checkpoint, a best.onnx or a YOLOv5 .pt file.")
 @click.option("--resume", is_flag=True, help="Carry on the run in --out, or the latest, with its own options.")
 @click.option("--recipe", type=click.Choice(list(RECIPES)), help="The defaults of the options below.")
-@click.option("--arch", type=click.Choice(list(ARCHITECTURES)), help="[default: that of --init, or yolov5s-rca]")
+@click.option("--arch", type=click.Choice(list(ARCHITECTURES)), help="[default: that of --init, or aerial-n]")
 @click.option("--attention/--no-attention", default=None, help="RCA in a YOLOv5; MAB in a YOLO-HR.")
 @click.option("--prune/--no-prune", "pruned", default=None, help="The first paper's shallower backbone.")
 @click.option("--anchors", type=click.Choice(get_args(AnchorMethod)), help="How anchors are fitted to the boxes.")
 @click.option("--box-loss", type=click.Choice(get_args(BoxLossName)), help="The loss on a box's place and size.")
+@click.option(
+    "--overhead/--oblique",
+    default=None,
+    help="Only views from straight above are turned.  [default: told from the labels]",
+)
 @click.option("--augment", multiple=True, metavar="NAME=CHANCE", help="Set one augmentation, as in mosaic=0.5.")
 @click.option("--patience", type=click.IntRange(1), metavar="EPOCHS", help="Stop when this long without progress.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="On one CPU, one seed gives the same weights.")

@@ -1,7 +1,7 @@
 """Batches. Each is a function of the seed and its step, so a resumed run sees what the whole run would have."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from rsedge_train.data.scenes import TrainingScene
 from rsedge_train.data.windows import WindowSampler
-from rsedge_train.losses.targets import Assigner, Targets
+from rsedge_train.heads.base import Grid, Targets
 from rsedge_train.machine import Machine
 from rsedge_train.models.detector import Detector
 from rsedge_train.recipes import Augmentation, Recipe
 
-_MIN_WINDOWS = 4  # in a full-size batch, for batch norm's sake
+_MIN_WINDOWS = 4  # in a batch of the finish, for batch norm's sake
+_FINISH_GROWTH = 2  # of a window's side
 
 
 class Batch(NamedTuple):
@@ -27,34 +27,36 @@ class Batch(NamedTuple):
     def to(self, device: torch.device) -> tuple[Tensor, Targets]:
         """The network's input, channels last, and the targets."""
         images = self.windows.to(device, non_blocking=True).permute(0, 3, 1, 2) / 255
-        return images, Targets(*(part.to(device, non_blocking=True) for part in self.targets))
+        return images, tuple(part.to(device, non_blocking=True) for part in self.targets)
 
 
 class _Phase(NamedTuple):
     side: int
     windows: int
     augmentation: Augmentation
-    assigner: Assigner
+    grid: Grid
 
 
 class Batches(Dataset[Batch]):
-    def __init__(self, scenes: Sequence[TrainingScene], model: Detector, recipe: Recipe, machine: Machine) -> None:
-        self._sampler = WindowSampler(scenes)
+    def __init__(self, sampler: WindowSampler, model: Detector, recipe: Recipe, machine: Machine) -> None:
+        self._sampler, self._heads = sampler, model.heads
         self._seed, self._machine = recipe.seed, machine
         full = recipe.on_stride(recipe.imgsz)
         crop = min(recipe.on_stride(recipe.crop or full), full)
         step_pixels = recipe.batch * crop**2
-        full_windows = max(round(step_pixels / full**2), min(recipe.batch, _MIN_WINDOWS))
+        # Attention pools over whole rows and columns, so it has to see the size at which it will be used.
+        last = full if model.arch.attention else min(full, _FINISH_GROWTH * crop)
+        last_windows = max(round(step_pixels / last**2), min(recipe.batch, _MIN_WINDOWS))
         self._phases = [
-            _Phase(side, windows, how, Assigner(side, model.arch.strides, model.anchor_sizes()))
+            _Phase(side, windows, how, model.heads.grid((side, side)))
             for side, windows, how in (
                 (crop, recipe.batch, recipe.augmentation),
-                (full, full_windows, recipe.augmentation.mild()),
+                (last, last_windows, recipe.augmentation.mild()),
             )
         ]
         self.input_shapes: set[tuple[int, ...]] = {(each.windows, 3, each.side, each.side) for each in self._phases}
         # An epoch is a full-size window for each image, or as many pixels in crops; a large scene counts for more.
-        epoch_pixels = sum(max(full**2, scene.image[..., 0].size * scene.scale**2) for scene in scenes)
+        epoch_pixels = sum(max(full**2, scene.image[..., 0].size * scene.scale**2) for scene in sampler.scenes)
         self.steps_per_epoch = math.ceil(epoch_pixels / (step_pixels * machine.world_size))
 
     def __getitem__(self, key: tuple[int, bool]) -> Batch:
@@ -66,7 +68,7 @@ class Batches(Dataset[Batch]):
             image, window_labels = self._sampler.draw(phase.side, phase.augmentation, rng)
             cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=window)
             labels.append(window_labels)
-        return Batch(torch.from_numpy(windows), phase.assigner(labels))
+        return Batch(torch.from_numpy(windows), self._heads.targets(labels, phase.grid))
 
     def load(self, keys: Iterable[tuple[int, bool]]) -> Iterator[Batch]:
         """The batch of each (step, finishing), made ahead by worker processes where there are cores to spare."""

@@ -34,7 +34,7 @@ class SmallObjects:
                 if min(height, width) < 4:
                     continue
                 self._all.append((pixels, scene.scale, class_id))
-                if max(height, width) >= _ELONGATED * min(height, width):
+                if scene.overhead and max(height, width) >= _ELONGATED * min(height, width):
                     self._elongated[class_id].append(pixels if width > height else pixels.swapaxes(0, 1))
         self._packed_classes = [class_id for class_id, group in self._elongated.items() for _ in group]
 

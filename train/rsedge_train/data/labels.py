@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rsedge.structures.boxes import areas
 
 Boxes = NDArray[np.float32]  # (N, 4) xyxy
+Sizes = NDArray[np.float32]  # (..., 2): widths and heights in pixels
 Rect = tuple[int, int, int, int]  # xyxy
 
 _MIN_VISIBLE = 0.4  # of its area, for a cut object to stay an object
@@ -37,8 +38,10 @@ class Labels(NamedTuple):
         )
 
     def cut_to(self, rect: Rect) -> "Labels":
-        boxes, ignored = _clipped(self.boxes, rect), _clipped(self.ignored, rect)
+        """What is left of an object that is mostly outside, or is a speck, is neither an object nor background."""
+        boxes = _clipped(self.boxes, rect)
         kept = (areas(boxes) >= _MIN_VISIBLE * areas(self.boxes)) & (_half_sizes(boxes).min(axis=1) * 2 >= MIN_BOX_SIDE)
+        ignored = np.concatenate([_clipped(self.ignored, rect), boxes[~kept]])
         return Labels(boxes[kept], self.class_ids[kept], ignored[areas(ignored) > 0])
 
     def covered_by(self, rect: Rect) -> NDArray[np.float32]:

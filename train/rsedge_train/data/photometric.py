@@ -33,13 +33,42 @@ def _compress(image: Image, rng: np.random.Generator) -> Image:
     return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
 
 
+def _relight(image: Image, rng: np.random.Generator) -> Image:
+    pivot, contrast = rng.uniform(70, 170), np.exp(rng.uniform(-0.6, 0.5))
+    table = (pivot + (_LEVELS[:, None] - pivot) * contrast) * np.exp(rng.normal(0, 0.06, 3))
+    return np.asarray(cv2.LUT(image, table.clip(0, 255).astype(np.uint8)[None]))
+
+
+def _cast_shadow(image: Image, rng: np.random.Generator) -> Image:
+    """Lit by the sky alone, a shadow is bluer than its surroundings."""
+    mask = np.zeros(image.shape[:2], np.uint8)
+    corners = rng.uniform(-0.3, 1.3, (int(rng.integers(3, 6)), 2)) * len(image)
+    cv2.fillPoly(mask, [corners.astype(np.int32)], (1,))
+    gains = rng.uniform(0.3, 0.7) * np.array([rng.uniform(1, 1.25), 1, rng.uniform(0.85, 1), 0])
+    return np.asarray(cv2.copyTo(cv2.multiply(image, tuple(gains)), mask, image))
+
+
+def _recolour(image: Image, rng: np.random.Generator) -> Image:
+    if rng.random() < 0.3:
+        return np.asarray(cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR))
+    return np.asarray(cv2.transform(image, np.eye(3, dtype=np.float32)[rng.permutation(3)]))
+
+
 def degrade(image: Image, how: Augmentation, rng: np.random.Generator) -> Image:
+    size = image.shape[1::-1]
+    if rng.random() < how.low_res:
+        factor = rng.uniform(0.4, 0.8)
+        image = np.asarray(cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA))
     for chance, change in (
+        (how.shadow, _cast_shadow),
         (how.hsv, _jitter_hsv),
+        (how.light, _relight),
+        (how.recolour, _recolour),
+        (how.invert, lambda image, _: 255 - image),
         (how.blur, _blur),
         (how.noise, _add_noise),
         (how.compress, _compress),
     ):
         if rng.random() < chance:
             image = change(image, rng)
-    return image
+    return np.asarray(cv2.resize(image, size))

@@ -16,6 +16,7 @@ from rsedge.ops.tiling import should_tile
 from rsedge.structures.pixels import Image
 from rsedge.util.progress import ProgressFn
 from rsedge_train.data.labels import Labels
+from rsedge_train.data.viewpoint import overhead_views
 from rsedge_train.recipes import Recipe
 
 _SPARE_DETAIL = 1.6  # an image is held at up to this many times its training scale, for zooming in
@@ -27,23 +28,40 @@ class TrainingScene:
     image: Image
     labels: Labels  # in pixels of `image`
     scale: float  # from `image` to the scale at which the model will see it
+    overhead: bool = True  # seen from straight above
 
     def box_sizes(self) -> NDArray[np.float32]:
         """(N, 2), at training scale."""
         return (self.labels.boxes[:, 2:] - self.labels.boxes[:, :2]) * self.scale
 
 
-def _held_size(sample: Sample, imgsz: int) -> tuple[int, int, float]:
-    """Height, width and `Scene.scale`. A scene that the runtime would tile keeps its own resolution."""
+@dataclass(frozen=True, eq=False)
+class ExtraData:
+    """Images from elsewhere, labelled with the run's classes, that supply a share of the training windows."""
+
+    samples: Sequence[Sample]
+    share: float
+    scale: float | None = None  # from their pixels to training scale; None to scale them as the run's own
+
+
+def training_scale(sample: Sample, imgsz: int) -> float:
+    """A scene that is too large to be seen whole keeps its own resolution."""
     hw = sample.height, sample.width
-    scale = 1.0 if should_tile(hw, imgsz) else imgsz / max(hw)
+    return 1.0 if should_tile(hw, imgsz) else imgsz / max(hw)
+
+
+def _held_size(sample: Sample, scale: float) -> tuple[int, int, float]:
+    """Height, width and `TrainingScene.scale`."""
+    hw = sample.height, sample.width
     shrink = min(1.0, scale * _SPARE_DETAIL)
     return max(1, round(hw[0] * shrink)), max(1, round(hw[1] * shrink)), scale / shrink
 
 
-def load_scenes(samples: Sequence[Sample], recipe: Recipe, folder: Path, report: ProgressFn) -> list[TrainingScene]:
+def load_scenes(
+    samples: Sequence[Sample], recipe: Recipe, folder: Path, report: ProgressFn, scale: float | None = None
+) -> list[TrainingScene]:
     """The pixels go to a nameless file in `folder`, so a data set may be larger than memory, and workers share it."""
-    sizes = [_held_size(sample, recipe.imgsz) for sample in samples]
+    sizes = [_held_size(sample, scale or training_scale(sample, recipe.imgsz)) for sample in samples]
     ends = np.cumsum([height * width * 3 for height, width, _ in sizes])
 
     def decode(sample: Sample, size: tuple[int, int, float]) -> Image:
@@ -59,9 +77,10 @@ def load_scenes(samples: Sequence[Sample], recipe: Recipe, folder: Path, report:
         images = np.split(np.asarray(np.memmap(store, np.uint8, "r")), ends[:-1])
 
     scenes = []
-    for sample, (height, width, scale), image in zip(samples, sizes, images, strict=True):
+    views = overhead_views(samples) if recipe.overhead is None else [recipe.overhead] * len(samples)
+    for sample, (height, width, held_scale), image, overhead in zip(samples, sizes, images, views, strict=True):
         to_held = np.array([[width / sample.width, 0, 0], [0, height / sample.height, 0]])
         labels = Labels(sample.boxes, sample.class_ids, sample.ignored).moved(to_held)
         solid = (labels.boxes[:, 2:] - labels.boxes[:, :2]).min(axis=1) > 0
-        scenes.append(TrainingScene(image.reshape(height, width, 3), labels.where(solid), scale))
+        scenes.append(TrainingScene(image.reshape(height, width, 3), labels.where(solid), held_scale, overhead))
     return scenes

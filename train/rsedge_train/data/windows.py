@@ -16,11 +16,12 @@ from rsedge_train.data.labels import Labels, Rect
 from rsedge_train.data.scenes import TrainingScene
 from rsedge_train.recipes import Augmentation
 
+_ALIASING = 0.5  # bilinear sampling skips pixels below this scale
 
-class WindowSampler:
+
+class ScenePool:
     def __init__(self, scenes: Sequence[TrainingScene]) -> None:
-        self._scenes = scenes
-        self._small_objects = SmallObjects(scenes)
+        self.scenes = scenes
         holders = defaultdict(list)
         for scene in scenes:
             for class_id in np.unique(scene.labels.class_ids).tolist():
@@ -28,6 +29,27 @@ class WindowSampler:
         self._holders = list(holders.items())
         # The root is a middle way: a rare class is seen often, but one with a single image is not learnt by heart.
         self._class_odds = np.cumsum([math.sqrt(len(group)) for group in holders.values()])
+
+    def choose(self, how: Augmentation, rng: np.random.Generator) -> tuple[TrainingScene, NDArray[np.floating]]:
+        """A scene, and a point of it that the window should hold."""
+        if rng.random() >= how.near_object or not self._holders:
+            scene = self.scenes[int(rng.integers(len(self.scenes)))]
+            return scene, rng.random(2) * scene.image.shape[1::-1]
+        class_id, holders = self._holders[np.searchsorted(self._class_odds, rng.random() * self._class_odds[-1])]
+        scene = holders[rng.integers(len(holders))]
+        boxes = scene.labels.boxes[scene.labels.class_ids == class_id]
+        return scene, boxes[rng.integers(len(boxes))].reshape(2, 2).mean(axis=0)
+
+
+class WindowSampler:
+    def __init__(
+        self, scenes: Sequence[TrainingScene], extra: Sequence[tuple[float, Sequence[TrainingScene]]] = ()
+    ) -> None:
+        """Each of `extra` supplies its share of the windows, and `scenes` the rest."""
+        self.scenes = scenes
+        self._pools = [*(ScenePool(each) for _, each in extra), ScenePool(scenes)]
+        self._pool_odds = np.cumsum([share for share, _ in extra])
+        self._small_objects = SmallObjects([scene for pool in self._pools for scene in pool.scenes])
 
     def draw(self, side: int, how: Augmentation, rng: np.random.Generator) -> tuple[Image, Labels]:
         """A (side, side, 3) BGR window."""
@@ -45,35 +67,30 @@ class WindowSampler:
             labels = _cut_out(canvas, labels, rng)
         return photometric.degrade(canvas, how, rng), labels
 
-    def _choose(self, how: Augmentation, rng: np.random.Generator) -> tuple[TrainingScene, NDArray[np.floating]]:
-        """A scene, and a point of it that the window should hold."""
-        if rng.random() >= how.near_object:
-            scene = self._scenes[int(rng.integers(len(self._scenes)))]
-            return scene, rng.random(2) * scene.image.shape[1::-1]
-        class_id, holders = self._holders[np.searchsorted(self._class_odds, rng.random() * self._class_odds[-1])]
-        scene = holders[rng.integers(len(holders))]
-        boxes = scene.labels.boxes[scene.labels.class_ids == class_id]
-        return scene, boxes[rng.integers(len(boxes))].reshape(2, 2).mean(axis=0)
-
     def _fill(self, canvas: Image, rect: Rect, how: Augmentation, rng: np.random.Generator) -> Labels:
-        scene, point = self._choose(how, rng)
+        scene, point = self._pools[np.searchsorted(self._pool_odds, rng.random())].choose(how, rng)
         left, top, right, bottom = rect
         size = np.array([right - left, bottom - top])
-        linear = _orientation(how, rng) * scene.scale * _zoom(how.scale, rng)
+        scale = scene.scale * _zoom(how.scale, rng)
+        linear = _orientation(how, scene.overhead, rng) * scale
         backward = np.linalg.inv(linear)
         # Keep the window inside the scene, or the scene inside the window, so that few pixels go to padding.
         reach, extent = np.abs(backward) @ size / 2, np.array(scene.image.shape[1::-1])
         centre = point + backward @ (rng.uniform(-0.35, 0.35, 2) * size)
         centre = np.clip(centre, np.minimum(reach, extent - reach), np.maximum(reach, extent - reach))
         shift = size / 2 - linear @ centre
-        canvas[top:bottom, left:right] = cv2.warpAffine(
-            scene.image,
-            # Boxes count from a pixel's corner, and OpenCV from its centre.
-            np.column_stack([linear, shift + linear.sum(axis=1) / 2 - 0.5]),
-            size.tolist(),
-            borderValue=(PAD_GREY,) * 3,
-        )
+        canvas[top:bottom, left:right] = _warp(scene.image, linear, shift, size, 2 if scale < _ALIASING else 1)
         return scene.labels.moved(np.column_stack([linear, shift + rect[:2]])).cut_to(rect)
+
+
+def _warp(
+    image: Image, linear: NDArray[np.float64], shift: NDArray[np.float64], size: NDArray[np.int64], oversampling: int
+) -> Image:
+    linear, shift = linear * oversampling, shift * oversampling
+    # Boxes count from a pixel's corner, and OpenCV from its centre.
+    affine = np.column_stack([linear, shift + linear.sum(axis=1) / 2 - 0.5])
+    warped = cv2.warpAffine(image, affine, (size * oversampling).tolist(), borderValue=(PAD_GREY,) * 3)
+    return np.asarray(cv2.resize(warped, size.tolist(), interpolation=cv2.INTER_AREA))
 
 
 def _zoom(limits: tuple[float, float], rng: np.random.Generator) -> float:
@@ -82,9 +99,9 @@ def _zoom(limits: tuple[float, float], rng: np.random.Generator) -> float:
     return least * (greatest / least) ** ((rng.random() + rng.random()) / 2)
 
 
-def _orientation(how: Augmentation, rng: np.random.Generator) -> NDArray[np.float64]:
-    angle = rng.integers(4) * math.pi / 2 if rng.random() < how.quarter_turns else 0.0
-    if rng.random() < how.rotate:
+def _orientation(how: Augmentation, overhead: bool, rng: np.random.Generator) -> NDArray[np.float64]:
+    angle = rng.integers(4) * math.pi / 2 if overhead and rng.random() < how.quarter_turns else 0.0
+    if overhead and rng.random() < how.rotate:
         angle = rng.uniform(0, math.tau)
     mirror = -1 if rng.random() < how.flip else 1
     return np.array([[mirror * math.cos(angle), -math.sin(angle)], [mirror * math.sin(angle), math.cos(angle)]])

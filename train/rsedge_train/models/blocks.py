@@ -11,14 +11,20 @@ def batch_norm(channels: int) -> nn.BatchNorm2d:
     return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.03)
 
 
+def activation_layer(activation: Activation | None) -> nn.Module:
+    return {"relu": nn.ReLU(inplace=True), "silu": nn.SiLU(), None: nn.Identity()}[activation]
+
+
 class ConvBlock(nn.Module):
     """Convolution, batch norm, activation."""
 
-    def __init__(self, inputs: int, outputs: int, activation: Activation, kernel: int = 1, stride: int = 1) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, activation: Activation | None, kernel: int = 1, stride: int = 1
+    ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2, bias=False)
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - stride + 1) // 2, bias=False)
         self.norm = batch_norm(outputs)
-        self.activate = nn.ReLU(inplace=True) if activation == "relu" else nn.SiLU()
+        self.activate = activation_layer(activation)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.activate(self.norm(self.conv(x)))

@@ -5,10 +5,11 @@ from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans
 from scipy.optimize import differential_evolution
 
-from rsedge_train.models.priors import ANCHORS_PER_HEAD, MAX_GROWTH
+from rsedge_train.data.labels import Sizes
 from rsedge_train.recipes import AnchorMethod
 
-Sizes = NDArray[np.float32]  # (..., 2): widths and heights in pixels
+ANCHORS_PER_HEAD = 3
+MAX_GROWTH = 4.0  # a box's side is at most this many times its anchor's
 
 _SAMPLE_SIZE = 2000  # boxes; more would not move the anchors
 _POPULATION = 40

@@ -1,0 +1,1 @@
+"""Detection heads. Each kind owns its decoding, its target assignment and its loss."""
