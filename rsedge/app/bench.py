@@ -18,8 +18,10 @@ import numpy as np
 from rsedge.errors import InputError, RsedgeError
 from rsedge.imaging.frames import Frame, Raster
 from rsedge.runtime import Runtime
+from rsedge.runtime.auto_size import Probe, SizeFollower
 from rsedge.sources import open_source
 from rsedge.sources.names import public_name
+from rsedge.structures.layout import Layout
 from rsedge.util.progress import ProgressFn, no_progress
 from rsedge.util.stopwatch import Stopwatch
 from rsedge.util.text_tables import format_table
@@ -89,39 +91,55 @@ def peak_memory_mb() -> float | None:
     return int(found[1]) * 1024 / 1e6 if found else None
 
 
+class _Layouts:
+    """Chooses each frame's layout as a stream does, and keeps the latest."""
+
+    latest: Layout
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._sizes = SizeFollower(runtime.framing)
+
+    def __call__(self, frame: Frame, probe: Probe) -> Layout:
+        self.latest = layout = self._sizes.layout(frame, probe, lambda: None)
+        return layout
+
+
 def _benchmark(runtime: Runtime, source: str, name: str, count: int, report: ProgressFn) -> Benchmark:
     with closing(_repeated(runtime, source)) as frames:
         report("Starting", 0, None)
         first = next(frames)
-        runtime.detect_frame(first)  # compiles the model
-        laps, counts = _time_in_turn(runtime, _limited(frames, count, "Latency", report))
-        [*runtime.detect_frames([first] * runtime.backends.throughput.concurrency)]
+        layout_of = _Layouts(runtime)
+        runtime.detect_frame(first, layout_of)  # compiles the model
+        layout = layout_of.latest
+        laps, counts = _time_in_turn(runtime, layout_of, _limited(frames, count, "Latency", report))
+        [*runtime.detect_frames([first] * runtime.backends.throughput.concurrency, layout_of)]
         start = time.perf_counter()
-        done = sum(1 for _ in runtime.detect_frames(_limited(frames, count, "Throughput", report)))
+        done = sum(1 for _ in runtime.detect_frames(_limited(frames, count, "Throughput", report), layout_of))
         fps = done / (time.perf_counter() - start)
-    layout = runtime.framing.layout((first.height, first.width), still=first.still)
     parts = [stage for stage in laps[0] if stage not in ("read", "detect", "whole")]
     stages = {
         stage: Latency(*np.percentile([lap[stage] for lap in laps if stage in lap], (50, 99)).tolist())
         for stage in ("read", "detect", *parts, "whole")
     }
     return Benchmark(
-        runtime.description, name, first.width, first.height, layout.input_hw, len(layout.views) - 1,
+        runtime.description, name, first.width, first.height, layout.input_hw, layout.tiles,
         len(laps), float(np.mean(counts)), stages, fps, peak_memory_mb(),
     )  # fmt: skip
 
 
-def _time_in_turn(runtime: Runtime, frames: Iterator[Frame]) -> tuple[list[dict[str, float]], list[int]]:
+def _time_in_turn(
+    runtime: Runtime, layout_of: _Layouts, frames: Iterator[Frame]
+) -> tuple[list[dict[str, float]], list[int]]:
     """Each frame's laps and number of detections. It is detected as users do it, then once more stage by stage."""
     laps: list[dict[str, float]] = []
     counts = []
     watch = Stopwatch()
     for frame in frames:
         watch.lap("read")
-        counts.append(len(runtime.detect_frame(frame).detections))
+        counts.append(len(runtime.detect_frame(frame, layout_of).detections))
         watch.lap("detect")
         watch.laps_ms["whole"] = sum(watch.laps_ms.values())
-        layout = runtime.framing.layout((frame.height, frame.width), still=frame.still)
+        layout = layout_of.latest
         backend = runtime.backends.for_views(len(layout.views))
         # Tiles run side by side, so their stages one after another would add up to more than the whole.
         if len(layout.views) == 1 and not isinstance(frame.pixels, Raster):

@@ -22,6 +22,7 @@ class Summary:
     frames: int = 0
     counts: Counter[str] = field(default_factory=Counter)  # detections by class, over all frames
     tally: "Tally | None" = None  # the latest, under tracking
+    sizes: set[int] = field(default_factory=set)  # the values of `Result.imgsz`
     tiled_frames: int = 0
     tiles: int = 0
     truncated_frames: int = 0
@@ -38,6 +39,7 @@ class Summary:
         self._first_result = self._first_result or time.perf_counter()
         self.frames += 1
         self.tally = result.tally
+        self.sizes.add(result.imgsz)
         self.tiled_frames += result.tiles > 0
         self.tiles += result.tiles
         self.truncated_frames += result.detections.truncated
@@ -80,6 +82,8 @@ class Summary:
 
     def _speed(self) -> str:
         whole = f"{_count(self.frames, 'frame')} in {self._ended - self._started:.1f} s"
+        if self.sizes:
+            whole += f" at --imgsz {' to '.join(map(str, sorted({min(self.sizes), max(self.sizes)})))}"
         if self.frames < 10:  # the first few are detected together, so they give no rate
             return whole
         return f"{whole}, {(self.frames - 1) / (self._ended - self._first_result):.1f} a second after the first"

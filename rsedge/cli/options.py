@@ -11,10 +11,10 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _parse_size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | tuple[int, int] | None:
-    if text is None:
+    if text is None or text.strip().lower() == "auto":
         return None
     if not (match := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX]\s*(\d{1,9})\s*)?", text)):
-        raise click.BadParameter(f"{text!r} is not a size. Give the longer side, as 640, or HEIGHTxWIDTH, as 384x640")
+        raise click.BadParameter(f"{text!r} is not a size. Give auto, the longer side (640), or HEIGHTxWIDTH (384x640)")
     return int(match[1]) if match[2] is None else (int(match[1]), int(match[2]))
 
 
@@ -50,8 +50,8 @@ device_option = click.option(
 imgsz_option = click.option(
     "--imgsz",
     callback=_parse_size,
-    metavar="N|HxW",
-    help="The network input's longer side, or its exact size.  [default: the model's]",
+    metavar="auto|N|HxW",
+    help="The network input's longer side, or its exact size. auto suits it to the objects.  [default: auto]",
 )
 conf_option = click.option(
     "--conf", type=click.FloatRange(0, 1), help="The lowest score to report.  [default: the model's]"
@@ -59,7 +59,7 @@ conf_option = click.option(
 tile_option = click.option(
     "--tile/--no-tile",
     default=None,
-    help="Cut pictures into tiles at full resolution.  [default: only stills far above the model's size]",
+    help="Cut pictures into tiles at full resolution.  [default: where the size needs it]",
 )
 bands_option = click.option(
     "--bands",

@@ -163,4 +163,4 @@ def _resized(model: Model, imgsz: int | tuple[int, int] | None) -> Model:
         return model
     sides = Framing(model.info, imgsz, tile=False).layout((1, 1), still=False).input_hw  # checked, and rounded up
     input_hw = model.info.input_hw if isinstance(imgsz, int) else sides
-    return with_info(model, replace(model.info, imgsz=max(sides), input_hw=input_hw))
+    return with_info(model, replace(model.info, imgsz=max(sides), input_hw=input_hw, object_sizes=None))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -51,9 +52,13 @@ class Gate:
 
     def _measure(self, model: Model, device: str | None) -> tuple[Run, Scores]:
         check, runner = self._check, None if device else ReferenceRunner
-        with Runtime(
-            model, device=device or "cpu", runner=runner, conf=EVAL_CONF, tile=check.tile, bands=check.bands
-        ) as runtime:
+        # At one size, since two precisions might choose different ones, and the gate would measure that.
+        settings: dict[str, Any] = {
+            "imgsz": model.info.input_hw or model.info.imgsz,
+            "tile": check.tile,
+            "bands": check.bands,
+        }
+        with Runtime(model, device=device or "cpu", runner=runner, conf=EVAL_CONF, **settings) as runtime:
             name = runtime.description
             scores = check.measure(runtime, lambda _, done, total: self._report(f"Checking {name}", done, total))
         return check.summarise(name, scores), scores

@@ -54,6 +54,13 @@ def tiled_layout(source_hw: tuple[int, int], input_hw: tuple[int, int]) -> Layou
     return Layout(source_hw, input_hw, (*views, replace(whole_view(source_hw, input_hw), min_side=min_side)))
 
 
+@lru_cache(maxsize=16)
+def scaled_tiles(source_hw: tuple[int, int], input_hw: tuple[int, int], shrink: float) -> Layout:
+    """One layer of tiles, for a scale that was chosen so that no object is longer than their overlap."""
+    rows, columns = (_spans(side, int(tile * shrink)) for side, tile in zip(source_hw, input_hw, strict=True))
+    return Layout(source_hw, input_hw, tuple(_tile(row, column, shrink, 0.0) for row in rows for column in columns))
+
+
 def _spans(side: int, tile: int) -> list[_Span]:
     """The fewest tiles that cover `side` with enough overlap, evenly spread."""
     if side <= tile:
@@ -72,7 +79,7 @@ def _spans(side: int, tile: int) -> list[_Span]:
     ]
 
 
-def _tile(row: _Span, column: _Span, shrink: int, min_side: float) -> View:
+def _tile(row: _Span, column: _Span, shrink: float, min_side: float) -> View:
     return View(
         source=(column.start, row.start, column.length, row.length),
         target=(0, 0, math.ceil(column.length / shrink), math.ceil(row.length / shrink)),

@@ -18,6 +18,7 @@ class Result:
     detections: Detections
     class_names: tuple[str, ...]
     tiles: int = 0  # how many tiles the picture was cut into; 0 if it was seen whole
+    imgsz: int = 0  # the length of its longer side as the network saw it
     view: "GroundView | None" = None  # how the picture lies on the ground, where that is known
     tally: "Tally | None" = None  # under tracking, the counts so far
     withdrawn: tuple[int, ...] = ()  # track ids that no longer count as objects, unless they appear again

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
@@ -17,10 +18,19 @@ from rsedge.errors import ClosedError, InputError
 from rsedge.imaging.arrays import PixelFormat, as_pixels, is_batch
 from rsedge.imaging.frames import Frame, Raster
 from rsedge.model import Model
-from rsedge.ops.framing import Framing
+from rsedge.ops.framing import Imgsz
 from rsedge.outputs.result import Result
+from rsedge.runtime.auto_size import LayoutOf, Probe, picture_layout
 from rsedge.runtime.batching import Batcher
-from rsedge.runtime.settings import Names, bands_for, checked_conf, class_ids_of, model_for, suppression_for
+from rsedge.runtime.settings import (
+    Names,
+    bands_for,
+    checked_conf,
+    class_ids_of,
+    framing_for,
+    model_for,
+    suppression_for,
+)
 from rsedge.runtime.stream import Stream
 from rsedge.sources import Source
 from rsedge.structures.detections import Detections
@@ -53,6 +63,26 @@ _FIXED = (
 )
 
 
+class _FrameJob:
+    """One frame's detections. If the size that was tried for it is also the one chosen, the work is not repeated."""
+
+    def __init__(
+        self, frame: Frame, detect: Callable[[Layout, Suppression], Detections], probe_suppression: Suppression
+    ) -> None:
+        self.frame, self._detect, self._probe_suppression = frame, detect, probe_suppression
+        self.layout: Layout | None = None
+        self._probed: dict[Layout, Detections] = {}
+
+    def probe(self, layout: Layout) -> Detections:
+        found = self._probed[layout] = self._detect(layout, self._probe_suppression)
+        return found
+
+    def detect(self, layout: Layout, suppression: Suppression) -> Detections:
+        if self._probed and suppression == self._probe_suppression and layout in self._probed:
+            return self._probed[layout]
+        return self._detect(layout, suppression)
+
+
 class Runtime:
     """A model on a device. Any thread may call any method, and several may do so at once.
 
@@ -66,7 +96,7 @@ class Runtime:
         *,
         device: str = "auto",
         conf: float | None = None,
-        imgsz: int | tuple[int, int] | None = None,
+        imgsz: Imgsz = "auto",
         tile: bool | None = None,
         bands: Sequence[int] | None = None,
         classes: Iterable[str | int] | None = None,
@@ -83,10 +113,11 @@ class Runtime:
         self.info = model.info
         self.class_names = model.info.class_names
         self.bands = bands_for(model.info, bands)
-        self.framing = Framing(model.info, imgsz, tile)
+        self.framing = framing_for(model, imgsz, tile)
         self.suppression = suppression_for(
             model.info, conf, nms, overlap, sigma, nms_threshold, max_detections, class_agnostic
         )
+        self._probe_suppression = suppression_for(model.info)
         self._nms_is_default = nms is None
         self.classes = classes
         self._sources: set[Source] = set()
@@ -144,30 +175,32 @@ class Runtime:
         With the camera's `pose`, the detections have positions on the ground.
         """
         pictures = [as_pixels(each, pixel_format) for each in (image if is_batch(image) else [image])]
-        found = self._detect_pictures(pictures)
+        found = self._detect_pictures(pictures, pose)
         if pose is not None:
             from rsedge.survey.surveyor import place
 
             found = [place(each, pose, size_of(picture)) for each, picture in zip(found, pictures, strict=True)]
         return found if is_batch(image) else found[0]
 
-    def detect_frame(self, frame: Frame, layout: Layout | None = None, *, report: ProgressFn = no_progress) -> Result:
-        return self._detect_frame(frame, layout or self._layout_of(frame), report, throughput=False)
+    def detect_frame(
+        self, frame: Frame, layout_of: LayoutOf | None = None, *, report: ProgressFn = no_progress
+    ) -> Result:
+        job = _FrameJob(frame, self._detector(frame, report, throughput=False), self._probe_suppression)
+        return self._finish(job, layout_of)
 
     def detect_frames(
         self,
         frames: Iterable[Frame],
-        layout_of: Callable[[Frame], Layout] | None = None,
+        layout_of: LayoutOf | None = None,
         *,
         report: ProgressFn = no_progress,
         on_error: Callable[[InputError], None] | None = None,
     ) -> Generator[Result, None, None]:
         """A result for every frame, in order. The frames are read ahead in another thread, and several run at once.
 
-        That thread calls `layout_of`. A raster is read only as it is detected. If that fails, `on_error` gets the
-        error, and the rest go on.
+        That thread calls `layout_of` for frames of video. Without it, each frame stands by itself. A raster is read
+        only as it is detected. If that fails, `on_error` gets the error, and the rest go on.
         """
-        framed = ((frame, (layout_of or self._layout_of)(frame)) for frame in frames)
         abandoned = False
 
         def report_or_stop(what: str, done: float, total: float | None) -> None:
@@ -175,18 +208,23 @@ class Runtime:
                 raise CancelledError
             report(what, done, total)
 
-        def detect(job: tuple[Frame, Layout]) -> Result | None:
-            frame, layout = job
+        def started(frame: Frame) -> _FrameJob:
+            job = _FrameJob(frame, self._detector(frame, report_or_stop, throughput=True), self._probe_suppression)
+            if layout_of and not frame.still:
+                job.layout = layout_of(frame, job.probe)
+            return job
+
+        def detect(job: _FrameJob) -> Result | None:
             try:
-                return self._detect_frame(frame, layout, report_or_stop, throughput=True)
+                return self._finish(job, layout_of)
             except InputError as error:
-                if on_error is None or not isinstance(frame.pixels, Raster):
+                if on_error is None or not isinstance(job.frame.pixels, Raster):
                     raise
                 on_error(error)
                 return None
 
         try:
-            with closing(prefetch_map(detect, framed, self.backends.throughput.concurrency)) as results:
+            with closing(prefetch_map(detect, map(started, frames), self.backends.throughput.concurrency)) as results:
                 yield from filter(None, results)
         finally:
             abandoned = True
@@ -243,37 +281,57 @@ class Runtime:
         if self.closed:
             raise ClosedError
 
-    def _detect_pictures(self, pictures: list[Pixels]) -> list[Detections]:
+    def _detect_pictures(self, pictures: list[Pixels], pose: "Pose | None") -> list[Detections]:
         self._check_open()
+        if self.framing.object_sizes is not None:
+            frames = [Frame(0, 0.0, "", *size_of(each)[::-1], each, still=True) for each in pictures]
+            layout_of = partial(self._layout_alone, pose=pose)
+            results = (
+                self.detect_frames(frames, layout_of) if frames[1:] else map(self.detect_frame, frames, [layout_of])
+            )
+            return [result.detections for result in results]
         places_by_size: dict[tuple[int, int], list[int]] = {}
         for place, picture in enumerate(pictures):
             places_by_size.setdefault(size_of(picture), []).append(place)
         found: dict[int, Detections] = {}
         for hw, places in places_by_size.items():
-            layout = self.framing.layout(hw, still=False)
+            layout = self.framing.layout(hw, still=True)
             backend = self.backends.for_views(len(places) * len(layout.views))
             batch = [pictures[place] for place in places]
             found.update(zip(places, backend.detect(batch, layout, self._suppression_of(layout)), strict=True))
         return [self._wanted(found[place]) for place in range(len(pictures))]
 
-    def _layout_of(self, frame: Frame) -> Layout:
-        return self.framing.layout((frame.height, frame.width), still=frame.still)
+    def _layout_alone(self, frame: Frame, probe: Probe, pose: "Pose | None" = None) -> Layout:
+        def resolution() -> float | None:
+            from rsedge.geo.locator import Locator
 
-    def _detect_frame(self, frame: Frame, layout: Layout, report: ProgressFn, *, throughput: bool) -> Result:
-        self._check_open()
-        # One camera's frame is answered soonest by all the cores. Enough cameras get through more with a core each.
-        cameras, bulk = self._cameras, self.backends.throughput
-        is_busy = cameras > max(1, 0.7 * (bulk.concurrency - 1))
-        backend = bulk if throughput or is_busy else self.backends.for_views(len(layout.views))
-        if isinstance(frame.pixels, Raster):
-            from rsedge.runtime.large_raster import detect_raster
+            return Locator().resolution(frame, pose)
 
-            found = detect_raster(frame.pixels, layout, backend, self._suppression_of(layout), report=report)
-        elif bulk.gpu and cameras > bulk.concurrency and len(layout.views) == 1:
-            found = self._batcher.detect(frame.pixels, layout, self._suppression_of(layout))
-        else:
-            [found] = backend.detect([frame.pixels], layout, self._suppression_of(layout))
-        return Result(frame, self._wanted(found), self.class_names, tiles=len(layout.views) - 1)
+        return picture_layout(self.framing, frame, probe, resolution)
+
+    def _detector(
+        self, frame: Frame, report: ProgressFn, *, throughput: bool
+    ) -> Callable[[Layout, Suppression], Detections]:
+        def detect(layout: Layout, suppression: Suppression) -> Detections:
+            self._check_open()
+            # One camera's frame is answered soonest by all the cores. Enough cameras get through more with a core each.
+            cameras, bulk = self._cameras, self.backends.throughput
+            is_busy = cameras > max(1, 0.7 * (bulk.concurrency - 1))
+            backend = bulk if throughput or is_busy else self.backends.for_views(len(layout.views))
+            if isinstance(frame.pixels, Raster):
+                from rsedge.runtime.large_raster import detect_raster
+
+                return detect_raster(frame.pixels, layout, backend, suppression, report=report)
+            if bulk.gpu and cameras > bulk.concurrency and len(layout.views) == 1:
+                return self._batcher.detect(frame.pixels, layout, suppression)
+            return backend.detect([frame.pixels], layout, suppression)[0]
+
+        return detect
+
+    def _finish(self, job: "_FrameJob", layout_of: LayoutOf | None) -> Result:
+        layout = job.layout or (layout_of or self._layout_alone)(job.frame, job.probe)
+        found = self._wanted(job.detect(layout, self._suppression_of(layout)))
+        return Result(job.frame, found, self.class_names, layout.tiles, layout.imgsz)
 
     def _suppression_of(self, layout: Layout) -> Suppression:
         """A model that needs no NMS still reports an object once in each tile that sees it."""

@@ -3,12 +3,15 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from rsedge.errors import InputError
 from rsedge.model import Model, ModelInfo, load_model
 from rsedge.model.bundled import default_model
+from rsedge.model.manifest import Engine
+from rsedge.ops.framing import Framing, Imgsz
 from rsedge.structures.suppression import Suppression
 
 logger = logging.getLogger(__name__)
@@ -18,13 +21,13 @@ Names: TypeAlias = str | os.PathLike[str] | Sequence[str]  # a file of class nam
 
 def suppression_for(
     info: ModelInfo,
-    conf: float | None,
-    nms: Literal["soft", "hard", "none"] | None,
-    overlap: Literal["siou", "iou"] | None,
-    sigma: float | None,
-    nms_threshold: float | None,
-    max_detections: int,
-    class_agnostic: bool | None,
+    conf: float | None = None,
+    nms: Literal["soft", "hard", "none"] | None = None,
+    overlap: Literal["siou", "iou"] | None = None,
+    sigma: float | None = None,
+    nms_threshold: float | None = None,
+    max_detections: int = Suppression.max_detections,
+    class_agnostic: bool | None = None,
 ) -> Suppression:
     usual = Suppression(method="none" if info.nms_free and not class_agnostic else "soft")
     if info.nms_iou is not None and nms in (None, "hard"):
@@ -50,6 +53,14 @@ def model_for(model: str | os.PathLike[str] | Model | None, names: Names | None)
 
         names = read_class_names(Path(names))
     return default_model() if model is None else load_model(os.fspath(model), names)
+
+
+def framing_for(model: Model, imgsz: Imgsz, tile: bool | None) -> Framing:
+    if not isinstance(model, Engine):
+        return Framing(model.info, imgsz, tile)
+    profile = model.manifest.profile
+    info = model.info if profile.flexible else replace(model.info, object_sizes=None)
+    return Framing(info, imgsz, tile, max_side=min(profile.input_hw))
 
 
 def checked_conf(info: ModelInfo, conf: float | None) -> float:

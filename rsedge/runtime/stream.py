@@ -6,6 +6,7 @@ import time as clock
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -17,6 +18,7 @@ from rsedge.imaging.frames import Frame
 from rsedge.imaging.steady_stretch import SteadyStretch
 from rsedge.ops.framing import Framing
 from rsedge.outputs.result import Result
+from rsedge.runtime.auto_size import LayoutOf, Probe, SizeFollower
 from rsedge.sources import Source, open_source
 from rsedge.structures.layout import Layout
 from rsedge.structures.pixels import DeviceImage, size_of
@@ -40,12 +42,12 @@ class Detector(Protocol):
     closed: bool
     framing: Framing
 
-    def detect_frame(self, frame: Frame, layout: Layout | None = ..., *, report: ProgressFn = ...) -> Result: ...
+    def detect_frame(self, frame: Frame, layout_of: LayoutOf | None = ..., *, report: ProgressFn = ...) -> Result: ...
 
     def detect_frames(
         self,
         frames: Iterable[Frame],
-        layout_of: Callable[[Frame], Layout] | None = ...,
+        layout_of: LayoutOf | None = ...,
         *,
         report: ProgressFn = ...,
         on_error: Callable[[InputError], None] | None = ...,
@@ -82,6 +84,7 @@ class Stream:
             undo.callback(self.close)
             self._locator = Locator(self._poses or telemetry, camera, survey.dem, embedded_poses)
             undo.pop_all()
+        self._sizes = SizeFollower(runtime.framing)
         self._turn = threading.Lock()
         self._stretch = SteadyStretch()
         self._pushed = 0
@@ -113,7 +116,7 @@ class Stream:
                 self._first_push = self._first_push or called_at
                 time = called_at - self._first_push if time is None else time
                 image = self._frame_of(image, pixel_format, time, captured_at)
-            return self._follow(self._runtime.detect_frame(image, self._layout_of(image)), pose)
+            return self._follow(self._runtime.detect_frame(image, partial(self._layout_of, pose=pose)), pose)
 
     def run(
         self,
@@ -156,9 +159,9 @@ class Stream:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _layout_of(self, frame: Frame) -> Layout:
-        """Called once for each frame, in order. For files, that is ahead of `_follow`."""
-        return self._runtime.framing.layout((frame.height, frame.width), still=frame.still)
+    def _layout_of(self, frame: Frame, probe: Probe, pose: "Pose | None" = None) -> Layout:
+        """For files, this is called ahead of `_follow`."""
+        return self._sizes.layout(frame, probe, lambda: self._locator.resolution(frame, pose))
 
     def _follow(self, result: Result, pose: "Pose | None" = None) -> Result:
         """All that comes after detection and depends on the frames before."""
@@ -174,21 +177,23 @@ class Stream:
         return Frame(self._pushed - 1, time, "frames", width, height, pixels, captured_at=captured_at)
 
     def _detect_live(self, source: Source) -> Generator[Result, None, None]:
-        prepared: set[tuple[tuple[int, int], int]] = set()
+        def is_stale(frame: Frame) -> bool:
+            return clock.time() - (frame.captured_at or clock.time()) - source.held_s > _MAX_FRAME_AGE_S
+
+        compiled: set[tuple[int, int, int]] = set()
         just_skipped = False
         for frame in source:
-            layout = self._layout_of(frame)
-            if (shape := (layout.input_hw, len(layout.views))) not in prepared:
-                self._runtime.detect_frame(frame, layout)  # this may take seconds, while the model is compiled
-                prepared.add(shape)
-                just_skipped = False
-            # A frame also ages when the link drops while the consumer is busy. Never skipping two in a row keeps a
-            # link that always lags from giving nothing at all.
-            age_s = clock.time() - (frame.captured_at or clock.time()) - source.held_s
-            if just_skipped := not just_skipped and age_s > _MAX_FRAME_AGE_S:
+            # A frame ages when the link drops while the consumer is busy. Never skipping two in a row keeps a link
+            # that always lags from giving nothing at all.
+            if not (just_skipped := bool(compiled) and not just_skipped and is_stale(frame)):
+                result = self._runtime.detect_frame(frame, self._layout_of)
+                # The first of a size may have taken seconds, while the model was compiled for it.
+                just_skipped = (shape := (frame.height, frame.width, result.imgsz)) not in compiled and is_stale(frame)
+                compiled.add(shape)
+            if just_skipped:
                 source.dropped += 1
             else:
-                yield self._runtime.detect_frame(frame, layout)
+                yield result
 
     def _until_closed(self, results: Iterator[Result]) -> Iterator[Result]:
         """The results, ending quietly when another thread closes the runtime under them."""

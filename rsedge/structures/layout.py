@@ -28,6 +28,17 @@ class Layout:
     input_hw: tuple[int, int]
     views: tuple[View, ...]
 
+    @property
+    def tiles(self) -> int:
+        """How many of the views show only a part of the picture."""
+        return sum(view.source[2:] != self.source_hw[::-1] for view in self.views)
+
+    @property
+    def imgsz(self) -> int:
+        """The length of the picture's longer side, as the finest views show it to the network."""
+        finest = self.views[0]
+        return round(max(self.source_hw) * max(finest.target[2:]) / max(finest.source[2:]))
+
 
 def fit_input(source_hw: tuple[int, int], long_side: int, stride: int) -> tuple[int, int]:
     """The smallest input that holds the source at `long_side`, in multiples of `stride`: 384x640 for 16:9 at 640.

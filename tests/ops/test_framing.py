@@ -46,11 +46,11 @@ def test_shrinking_large_frames_is_mentioned_once(caplog):
     caplog.set_level("INFO")
     framing = Framing(INFO)
 
-    for hw in ((1080, 1920), (2160, 3840), (2160, 3840)):
+    for hw in ((480, 640), (1080, 1920), (2160, 3840), (2160, 3840)):
         framing.layout(hw, still=False)
 
     [message] = caplog.messages
-    assert "3840x2160" in message and "--tile" in message
+    assert "1920x1080" in message and "--tile" in message
 
 
 def test_a_size_between_strides_is_rounded_up_aloud(caplog):

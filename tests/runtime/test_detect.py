@@ -176,7 +176,7 @@ def test_auto_says_what_it_chose_and_why_and_cuda_never_falls_back(monkeypatch, 
     monkeypatch.setattr(GpuRunner, "why_not", lambda self, index: f"There is no GPU {index}")
     caplog.set_level(logging.INFO)
 
-    Runtime(spot_model()).detect(PICTURE)
+    Runtime(spot_model(), tile=False).detect(PICTURE)
     with pytest.raises(DeviceError, match="no GPU 1"):
         Runtime(spot_model(), device="cuda:1")
 

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import pytest
 
-from rsedge import RsedgeError, Runtime
+from rsedge import RsedgeError, Runtime, Stream
 from rsedge.errors import InputError
 from rsedge.imaging.frames import Frame
 from rsedge.sources import Source, open_source
@@ -121,7 +121,7 @@ def test_each_result_is_that_of_its_own_frame(spots, tmp_path):
         assert_identical(result.detections, spots.detect(result.image))
 
 
-def test_a_large_still_is_tiled_but_the_same_array_only_when_asked(spots, tmp_path):
+def test_a_large_still_is_tiled_as_a_file_and_as_an_array_but_not_as_video(spots, tmp_path):
     image = spotted(0, (400, 600))
     cv2.imwrite(str(tmp_path / "scene.png"), image)
 
@@ -130,7 +130,8 @@ def test_a_large_still_is_tiled_but_the_same_array_only_when_asked(spots, tmp_pa
     assert result.tiles > 0
     assert_identical(spots.detect_frame(result.frame).detections, result.detections)
     assert_identical(Runtime(spot_model(), device="cpu", tile=True).detect(image), result.detections)
-    assert len(spots.detect(image)) < len(result.detections)
+    assert_identical(spots.detect(image), result.detections)
+    assert Stream(spots).process(image).tiles == 0
 
 
 def test_max_frames_ends_the_stream_and_closes_its_source(spots):
