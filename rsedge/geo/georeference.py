@@ -27,7 +27,7 @@ _MAX_MISFIT = 0.01  # of the span of the control points
 
 def map_view(frame: Frame) -> MapView | None:
     """None for a picture that is no map."""
-    path, hw = Path(frame.source), (frame.height, frame.width)
+    path, hw = frame.path, (frame.height, frame.width)
     if isinstance(frame.pixels, GeoTiff):
         path, tags = frame.pixels.path, frame.pixels.geo_tags
     elif os.path.isfile(path):  # noqa: PTH113 (never raises)

@@ -134,10 +134,10 @@ class Locator:
         source = frame.source
         if source not in self._videos:
             self._videos = dict(list(self._videos.items())[1 - _VIDEOS_AT_ONCE :]) | {source: None}
-            is_file = frame.captured_at is None and os.path.isfile(source)  # noqa: PTH113 (never raises)
-            poses = self._subtitles or (SubtitlePoses.of_video(Path(source), self._camera) if is_file else None)
+            is_file = frame.captured_at is None and os.path.isfile(frame.path)  # noqa: PTH113 (never raises)
+            poses = self._subtitles or (SubtitlePoses.of_video(frame.path, self._camera) if is_file else None)
             if poses is not None:
-                poses.check_video(Path(source))
+                poses.check_video(frame.path)
             elif embedded := self._embedded(frame, self._camera):
                 self._videos[source] = embedded
                 return embedded

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from PIL.ExifTags import GPS, Base
@@ -22,7 +21,7 @@ _ORIGINAL = "Use the camera's original"
 
 def photo_fields(frame: Frame, camera: Camera) -> dict[str, Any] | None:
     """Those of its `Pose`. None if it says nothing of its place. An error names what is missing or in doubt."""
-    tags = read_photo_tags(Path(frame.source))
+    tags = read_photo_tags(frame.path)
     position = _exif_position(tags) or _dji_position(tags)
     if not position and (camera.gives_scale or not camera.known):
         return None

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from rsedge.errors import InputError
@@ -42,6 +43,12 @@ class Frame:
     pixel_aspect: float = 1.0  # a pixel's width over its height
     damaged: bool = False  # part of the picture was lost, and the decoder made it up
     klv: Klv | None = None
+    file: Path | None = None  # where `source` cannot spell it, because its name is not Unicode
+
+    @property
+    def path(self) -> Path:
+        """The file to read tags and subtitles from, if `source` is one."""
+        return self.file or Path(self.source)
 
     @property
     def display_hw(self) -> tuple[int, int]:

@@ -37,12 +37,13 @@ class Files(Source):
     def __iter__(self) -> Iterator[Frame]:
         index = 0
         for path in self.paths:
+            is_unicode = public_name(path) == str(path)
             try:
                 for frame in (self._pages_of if is_still(path) else self._frames_of)(path, index):
                     if self.closed:
                         return
                     index += 1
-                    yield frame
+                    yield frame if is_unicode else replace(frame, file=path)
             except (InputError, OSError) as error:
                 self.on_error(error)
 

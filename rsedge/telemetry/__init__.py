@@ -70,9 +70,7 @@ def embedded_poses(frame: Frame, camera: Camera) -> PoseSource | None:
         return None
     from rsedge.telemetry.klv_poses import KlvPoses, poses_in_file
 
-    return (
-        KlvPoses(frame.source, camera) if frame.captured_at is not None else poses_in_file(Path(frame.source), camera)
-    )
+    return KlvPoses(frame.source, camera) if frame.captured_at is not None else poses_in_file(frame.path, camera)
 
 
 def check_source(telemetry: object, poses: PoseSource | None, source: Source) -> None:

@@ -46,9 +46,7 @@ class TablePoses:
 
     def fields_at(self, frame: Frame) -> dict[str, float]:
         time = (
-            (self.start_of(Path(frame.source)) if self._start is None else self._start)
-            + frame.time
-            - (self._camera.delay or 0)
+            (self.start_of(frame.path) if self._start is None else self._start) + frame.time - (self._camera.delay or 0)
         )
         position, attitude = self._positions.predicted(time), self._attitudes.predicted(time)
         if position is None or attitude is None:
