@@ -58,6 +58,7 @@ ORDER = (
         "export",
         "picking",
         "app",
+        "batch",
     ),
     *("cli", "__main__", "__init__"),
 )

@@ -52,36 +52,36 @@ class Summary:
         self._ended = time.perf_counter()
 
     def lines(self) -> list[str]:
-        lines = [self._speed(), _tally(self.counts, "detection")]
+        lines = [self._speed(), by_class(self.counts, "detection")]
         if self.tally is not None:
-            lines += [_tally(self.tally.distinct, "distinct tracked object"), *_zones_and_lines(self.tally)]
+            lines += [by_class(self.tally.distinct, "distinct tracked object"), *_zones_and_lines(self.tally)]
         if self.tiled_frames:
-            pictures = _count(self.tiled_frames, "picture")
+            pictures = counted(self.tiled_frames, "picture")
             lines.append(
-                f"Cut {pictures} into {_count(self.tiles, 'tile')}. --no-tile is quicker, and misses small objects"
+                f"Cut {pictures} into {counted(self.tiles, 'tile')}. --no-tile is quicker, and misses small objects"
             )
         if self.truncated_frames:
-            frames = _count(self.truncated_frames, "frame")
+            frames = counted(self.truncated_frames, "frame")
             lines.append(f"The list was cut in {frames}, lowest scores first. Raise --max-detections")
         if self.damaged_frames:
             lines.append(
-                f"{_count(self.damaged_frames, 'frame')} arrived damaged, and may lack objects. Each is flagged"
+                f"{counted(self.damaged_frames, 'frame')} arrived damaged, and may lack objects. Each is flagged"
             )
         if self.dropped:
-            lines.append(f"Dropped {_count(self.dropped, 'live frame')} to stay with the newest")
+            lines.append(f"Dropped {counted(self.dropped, 'live frame')} to stay with the newest")
         if self.outages:
-            lines.append(f"Lost the source {_count(self.outages, 'time')}")
+            lines.append(f"Lost the source {counted(self.outages, 'time')}")
         if self.incomplete:
             lines.append("Stopped before the end of the source")
         if self.problems:
-            lines.append(f"{_count(len(self.problems), 'input')} could not be read in full:")
+            lines.append(f"{counted(len(self.problems), 'input')} could not be read in full:")
             lines += [f"  {problem}" for problem in self.problems[:_MAX_PROBLEMS]]
         if len(self.problems) > _MAX_PROBLEMS:
             lines.append(f"  and {len(self.problems) - _MAX_PROBLEMS:,} more, named above")
         return [printable(line) for line in lines]
 
     def _speed(self) -> str:
-        whole = f"{_count(self.frames, 'frame')} in {self._ended - self._started:.1f} s"
+        whole = f"{counted(self.frames, 'frame')} in {self._ended - self._started:.1f} s"
         if self.sizes:
             whole += f" at --imgsz {' to '.join(map(str, sorted({min(self.sizes), max(self.sizes)})))}"
         if self.frames < 10:  # the first few are detected together, so they give no rate
@@ -90,7 +90,7 @@ class Summary:
 
 
 def _zones_and_lines(tally: "Tally") -> list[str]:
-    lines = [f"In {name}, {_tally(zone['distinct'], 'object')}" for name, zone in tally.zones.items()]
+    lines = [f"In {name}, {by_class(zone['distinct'], 'object')}" for name, zone in tally.zones.items()]
     lines += [
         f"Across {name}, {sum(line['forward'].values()):,} forward and {sum(line['backward'].values()):,} backward"
         for name, line in tally.lines.items()
@@ -100,10 +100,10 @@ def _zones_and_lines(tally: "Tally") -> list[str]:
     return lines + tally.warnings()
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _tally(counts: Mapping[str, int], noun: str) -> str:
+def by_class(counts: Mapping[str, int], noun: str) -> str:
     classes = ", ".join(f"{name} ({count:,})" for name, count in Counter(counts).most_common() if count)
-    return _count(sum(counts.values()), noun) + (f": {classes}" if classes else "")
+    return counted(sum(counts.values()), noun) + (f": {classes}" if classes else "")

@@ -12,7 +12,7 @@ from rsedge.errors import RsedgeError
 from rsedge.util.text_tables import printable
 from rsedge.version import __version__
 
-_BUILT_IN = ("bench", "check", "data", "eval", "export", "info", "pick", "run")
+_BUILT_IN = ("batch", "bench", "check", "data", "eval", "export", "info", "pick", "run")
 _ENTRY_POINT_GROUP = "rsedge.commands"
 _SETTING_TYPES = (click.types.IntParamType, click.types.FloatParamType, click.Choice)
 _SETTINGS = ("device", "imgsz")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rsedge.cli.options import with_options
 from rsedge.util.times import parse_moment
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ _CAMERA_OPTIONS = {
     "fov": ("DEGREES", "The field of view across the picture's width."),
 }
 _OF_EACH_CAMERA = (*_CAMERA_OPTIONS, "video_start", "mount", "delay", "gimbal", "aircraft")
+_OF_ALL_CAMERAS = ("gps_order", "trust_tags", "takeoff")
 
 
 class _Yaw(click.ParamType):
@@ -30,7 +32,7 @@ class _Yaw(click.ParamType):
         return _AIRCRAFT if str(value).strip().lower() == _AIRCRAFT else click.FLOAT.convert(value, param, ctx)
 
 
-_OPTIONS = (
+_LOG_OPTIONS = (
     click.option(
         "--telemetry",
         multiple=True,
@@ -63,6 +65,8 @@ _OPTIONS = (
     ),
     click.option("--gimbal", type=click.IntRange(1, 6), multiple=True, help="Which of several MAVLink gimbals."),
     click.option("--aircraft", type=click.IntRange(1, 255), multiple=True, help="Which of several MAVLink systems."),
+)
+_OPTIONS = (
     *(
         click.option(f"--{name}", type=_Yaw() if name == "yaw" else float, multiple=True, metavar=unit, help=text)
         for name, (unit, text) in _CAMERA_OPTIONS.items()
@@ -88,12 +92,23 @@ def geo_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_camera(**options: Any) -> None:
         count = len(options.get("source_names", [None]))
-        shared = {name: options.pop(name) for name in ("gps_order", "trust_tags", "takeoff")}
+        shared = {name: options.pop(name) for name in _OF_ALL_CAMERAS}
         own = {name: for_each_source(name, options.pop(name), count) for name in ("telemetry", *_OF_EACH_CAMERA)}
         cameras = [_camera(shared | {name: own[name][index] for name in _OF_EACH_CAMERA}) for index in range(count)]
         command(cameras=cameras, telemetry=own["telemetry"], **options)
 
-    return functools.reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), with_camera)
+    return with_options(with_camera, *_LOG_OPTIONS, *_OPTIONS)
+
+
+def camera_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Only the options that can hold for many flights. The command receives `camera`."""
+
+    @functools.wraps(command)
+    def with_camera(**options: Any) -> None:
+        own = {name: for_each_source(name, options.pop(name), 1)[0] for name in _CAMERA_OPTIONS}
+        command(camera=_camera(own | {name: options.pop(name) for name in _OF_ALL_CAMERAS}), **options)
+
+    return with_options(with_camera, *_OPTIONS)
 
 
 def for_each_source(name: str, values: tuple[Any, ...], count: int) -> list[Any]:

@@ -101,10 +101,14 @@ _SUPPRESSION_OPTIONS = (
 )
 
 
-def suppression_options(command: Command) -> Command:
-    for option in reversed(_SUPPRESSION_OPTIONS):
+def with_options(command: Command, *options: Callable[[Command], Command]) -> Command:
+    for option in reversed(options):
         command = option(command)
     return command
+
+
+def suppression_options(command: Command) -> Command:
+    return with_options(command, *_SUPPRESSION_OPTIONS)
 
 
 def runtime_options(command: Command) -> Command:
@@ -119,7 +123,4 @@ def runtime_options(command: Command) -> Command:
         bands_option,
         classes_option,
     )
-    command = suppression_options(command)
-    for option in reversed(shared):
-        command = option(command)
-    return command
+    return with_options(command, *shared, *_SUPPRESSION_OPTIONS)

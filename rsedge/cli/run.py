@@ -67,6 +67,8 @@ if TYPE_CHECKING:
 @runtime_options
 @geo_options
 @survey_options
+@click.option("--summary", metavar="FILE.json", help="Write the counts, in all and for each zone and line.")
+@click.option("--crops", metavar="DIR", help="Write the best picture of each object.")
 def command(
     source_names: tuple[str, ...],
     targets: tuple[str, ...],

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from rsedge.cli.geo_options import for_each_source
+from rsedge.cli.options import with_options
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OPTIONS = (
@@ -24,13 +25,11 @@ _OPTIONS = (
     click.option("--dem", multiple=True, type=_FILE, help="A GeoTIFF of the terrain, in place of flat ground."),
     click.option("--min-size", type=float, default=0.0, metavar="METRES", help="Leave out shorter objects."),
     click.option("--max-size", type=float, default=math.inf, metavar="METRES", help="Leave out longer objects."),
-    click.option("--summary", metavar="FILE.json", help="Write the counts, in all and for each zone and line."),
-    click.option("--crops", metavar="DIR", help="Write the best picture of each object."),
 )
 
 
 def survey_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options to a command. It receives `summary`, `crops`, `surveys` by source and their `survey_files`."""
+    """Add the options to a command. It receives `surveys`, by source, and their `survey_files`."""
 
     @functools.wraps(command)
     def with_surveys(**options: Any) -> None:
@@ -44,7 +43,7 @@ def survey_options(command: Callable[..., None]) -> Callable[..., None]:
         surveys = [Survey(zones=marks, dem=dem, **sizes) for dem in each_dem]
         command(surveys=surveys, survey_files=[*layers, *dems], **options)
 
-    return functools.reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), with_surveys)
+    return with_options(with_surveys, *_OPTIONS)
 
 
 def _parsed(kind: type, text: str) -> Any:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from rsedge.outputs.finds import Find, Finds, check_mappable, no_positions
 from rsedge.outputs.json_lists import JsonLists, Slot
 from rsedge.outputs.records import flattened, to_json
 from rsedge.outputs.result import Result
+from rsedge.util.files import atomic_path, writing
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +60,7 @@ class GeoJsonOutput:
     def _add(self, finds: list[Find], *, tracked: bool) -> None:
         new = [find for find in finds if "lat" in find.best and find.number not in self._slots]
         self._changed.update(find for find in finds if find.number in self._slots)
-        slots = self._file.append(0, map(_feature, new), _SLACK if tracked else 0) if self._file else []
+        slots = self._file.append(0, map(point_feature, new), _SLACK if tracked else 0) if self._file else []
         if tracked:
             self._slots.update(zip((find.number for find in new), slots, strict=True))
         else:
@@ -77,11 +79,19 @@ class GeoJsonOutput:
         self._refresh_at = time.monotonic() + _REFRESH_S
         while self._changed and self._file:
             if (find := self._changed.pop()).number in self._slots and "lat" in find.best:
-                self._slots[find.number] = self._file.replace(self._slots[find.number], _feature(find), _SLACK)
+                self._slots[find.number] = self._file.replace(self._slots[find.number], point_feature(find), _SLACK)
         self._unplaced += sum(not find.is_withdrawn and find.number not in self._slots for find in ended)
 
 
-def _feature(find: Find) -> bytes:
+def write_features(path: Path, features: Iterable[bytes]) -> None:
+    """A whole map at once."""
+    with writing(path), atomic_path(path) as scratch, scratch.open("wb") as file:
+        file.write(_HEAD)
+        file.writelines((b",\n" if index else b"\n") + feature for index, feature in enumerate(features))
+        file.write(b"\n]}\n")
+
+
+def point_feature(find: Find) -> bytes:
     properties = flattened(find.record())
     del properties["width"], properties["height"]
     point = {"type": "Point", "coordinates": [properties.pop("lon"), properties.pop("lat")]}

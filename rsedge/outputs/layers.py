@@ -33,7 +33,7 @@ class _Layers(RewrittenOutput):
         self._has_positions = False
 
     @abstractmethod
-    def _save_layers(self, layers: dict[str, list[Feature]]) -> None: ...
+    def save_layers(self, layers: dict[str, list[Feature]]) -> None: ...
 
     def take(self, result: Result) -> None:
         if not self._has_positions:
@@ -49,11 +49,11 @@ class _Layers(RewrittenOutput):
         finds = [(find.record(), find.path()) for find in self._catalogue.counted()]
         if is_final and (unplaced := sum("lat" not in record for record, _ in finds)):
             logger.warning("%s leaves out %d object(s) whose position is unknown.", self.path, unplaced)
-        return lambda: self._save_layers(_layers(finds))
+        return lambda: self.save_layers(_layers(finds))
 
 
 class KmlOutput(_Layers):
-    def _save_layers(self, layers: dict[str, list[Feature]]) -> None:
+    def save_layers(self, layers: dict[str, list[Feature]]) -> None:
         root = Element("kml", xmlns="http://www.opengis.net/kml/2.2")
         document = SubElement(root, "Document")
         SubElement(document, "name").text = printable(self.path.stem)
@@ -79,7 +79,7 @@ class GeoPackageOutput(_Layers):
         with needs_extra("geo", f"Writing {path}"):
             import pyogrio  # noqa: F401
 
-    def _save_layers(self, layers: dict[str, list[Feature]]) -> None:
+    def save_layers(self, layers: dict[str, list[Feature]]) -> None:
         import pyogrio
         import shapely
 

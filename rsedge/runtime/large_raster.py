@@ -1,7 +1,7 @@
 """Running a layout over a raster that is too large to hold, one view at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -28,11 +28,26 @@ def detect_raster(
 ) -> Detections:
     """Detect in a raster of `layout.source_hw`. In a large one, the limit on detections is multiplied by the views."""
     height, width = layout.source_hw
-    if height * width <= _MAX_IN_MEMORY_PIXELS:
+    if not is_read_in_windows(layout):
         image = raster.read((0, 0, width, height))
         return Detections.empty() if image is None else backend.detect([image], layout, suppression)[0]
 
-    views = sorted(layout.views, key=lambda view: view.source[1])
+    with closing(detect_views(raster, from_the_top(layout), layout.input_hw, backend, suppression)) as candidates:
+        return merge_views(layout, candidates, suppression, report=report)
+
+
+def is_read_in_windows(layout: Layout) -> bool:
+    return math.prod(layout.source_hw) > _MAX_IN_MEMORY_PIXELS
+
+
+def from_the_top(layout: Layout) -> list[View]:
+    return sorted(layout.views, key=lambda view: view.source[1])
+
+
+def detect_views(
+    raster: Raster, views: Sequence[View], input_hw: tuple[int, int], backend: Backend, suppression: Suppression
+) -> Generator[Detections, None, None]:
+    """Each view's candidates, in pixels of the raster. No view's depend on another's, so they can be shared out."""
     unsuppressed = replace(suppression, method="none", max_detections=max(_MAX_CANDIDATES, suppression.max_detections))
 
     def read_views() -> Iterator[tuple[View, Image | None]]:
@@ -43,14 +58,20 @@ def detect_raster(
         view, image = item
         if image is None:
             return Detections.empty()
-        return _to_source(backend.detect([image], _alone(view, layout.input_hw), unsuppressed)[0], view)
+        return _to_source(backend.detect([image], _alone(view, input_hw), unsuppressed)[0], view)
 
+    return prefetch_map(detect, read_views(), backend.concurrency)
+
+
+def merge_views(
+    layout: Layout, candidates: Iterable[Detections], suppression: Suppression, *, report: ProgressFn = no_progress
+) -> Detections:
+    """The objects, from the candidates of every view of `from_the_top(layout)`."""
     sweep = _Sweep(layout, suppression)
-    with closing(prefetch_map(detect, read_views(), backend.concurrency)) as results:
-        for done, (view, candidates) in enumerate(zip(views, results, strict=True), 1):
-            sweep.advance(view.source[1])
-            sweep.add(candidates)
-            report("Tiles", done, len(views))
+    for done, (view, found) in enumerate(zip(from_the_top(layout), candidates, strict=True), 1):
+        sweep.advance(view.source[1])
+        sweep.add(found)
+        report("Tiles", done, len(layout.views))
     return sweep.finish()
 
 

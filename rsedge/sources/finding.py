@@ -48,20 +48,20 @@ def find_files(text: str, report_problem: Callable[[str], None] = logger.warning
     # Hidden files include the "._" twins that macOS leaves on memory cards.
     visible = [path for path in found if not path.name.startswith(".")]
     folders = set(filter(Path.is_dir, visible))
-    media = [path for path in visible if path not in folders and _is_media(path)]
-    _name_other_files(set(visible) - folders - set(media), media, report_problem)
+    media = [path for path in visible if path not in folders and is_media(path)]
+    name_other_files(set(visible) - folders - set(media), media, report_problem)
     if not media:
         raise InputError(f"There is no image or video {where}")
     if not text.endswith(("**", "**/*")):
         _name_subfolders(folders)
-    return sorted(media, key=_natural_order)
+    return sorted(media, key=natural_order)
 
 
-def _is_media(path: Path) -> bool:
+def is_media(path: Path) -> bool:
     return is_still(path) or path.suffix.lower() in _VIDEO_SUFFIXES
 
 
-def _name_other_files(others: set[Path], media: list[Path], report_problem: Callable[[str], None]) -> None:
+def name_other_files(others: set[Path], media: list[Path], report_problem: Callable[[str], None]) -> None:
     """A file that belongs to one that is read, such as a JPEG's raw twin or a video's subtitles, is not missed."""
     read = {*media, *(path.with_suffix("") for path in media)}
     missed = sorted(path for path in others if path.with_suffix("") not in read)
@@ -90,7 +90,7 @@ def _name_subfolders(folders: set[Path]) -> None:
 def _holds_media(folder: Path) -> bool:
     """Other than rsedge's own annotated copies."""
     return any(
-        _is_media(path) and path.exists() and not is_stamped(path) for path in islice(_under(folder), _MAX_LOOKED_AT)
+        is_media(path) and path.exists() and not is_stamped(path) for path in islice(_under(folder), _MAX_LOOKED_AT)
     )
 
 
@@ -109,5 +109,5 @@ def _in_either_case(pattern: str) -> str:
     return re.sub(r"(?<=\.)\w+$", lambda suffix: "".join(f"[{c.lower()}{c.upper()}]" for c in suffix[0]), pattern)
 
 
-def _natural_order(path: Path) -> list[str | int]:
+def natural_order(path: Path) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(path)))]

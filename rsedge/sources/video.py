@@ -20,6 +20,7 @@ from rsedge.sources.names import public_name
 from rsedge.sources.source import DecodedFrame
 from rsedge.sources.transport_stream import Flaws, across_joins, flaws_of
 from rsedge.structures.pixels import Yuv420
+from rsedge.util.threads import thread_limit
 
 _DEFAULT_FPS = 30.0
 _DURATION_SLACK_S = 0.25  # headers round their duration, and some count a last frame's twice
@@ -41,6 +42,7 @@ class VideoFile:
         self._stream = video_stream(self._container, self.name)
         self._format = self._container.format.name
         self._stream.codec_context.thread_type = "AUTO"
+        self._stream.codec_context.thread_count = thread_limit()
         self._decoder = Decoder(self._stream, times_in_decoding_order=self._format in _WITHOUT_SHOWING_TIMES)
         # FFmpeg gives every raw stream an average of 25, whatever the stream says.
         stated_rate = self._stream.codec_context.framerate if self._format in _RAW_FORMATS else None

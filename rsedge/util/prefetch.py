@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -27,22 +28,22 @@ def prefetch_map(work: Callable[[Item], Done], items: Iterable[Item], workers: i
     """Yield `work(item)` for each item, in order. One thread reads the items, a few ahead, while others work on them.
 
     An error of either kind is raised in its turn, after the results before it. No thread ever waits for the consumer,
-    so one that walks away leaves nothing behind.
+    so one that walks away leaves nothing behind. The threads see the caller's context variables.
     """
-    iterator = iter(items)
+    iterator, context = iter(items), copy_context()
     reader = ThreadPoolExecutor(1, "rsedge-read", prefer_throughput)
     pool = ThreadPoolExecutor(workers, "rsedge-detect", prefer_throughput)
 
     def read() -> Future[Done] | None:
         for item in iterator:
-            return pool.submit(work, item)
+            return pool.submit(copy_context().run, work, item)
         return None
 
-    ahead = deque(reader.submit(read) for _ in range(workers + 2))
+    ahead = deque(reader.submit(context.run, read) for _ in range(workers + 2))
     try:
         while (working := ahead.popleft().result()) is not None:
             done = working.result()
-            ahead.append(reader.submit(read))
+            ahead.append(reader.submit(context.run, read))
             yield done
     finally:
         reader.shutdown(wait=False, cancel_futures=True)

@@ -3,10 +3,11 @@
 import io
 import logging
 
-from rsedge.backends.openvino.library import FP32_HINT, core, int16_saturates, ov, platform
+from rsedge.backends.openvino.library import FP32_HINT, core, cores, int16_saturates, ov, platform
 from rsedge.errors import InputError
 from rsedge.model import Model
 from rsedge.util import cache
+from rsedge.util.threads import thread_limit
 
 logger = logging.getLogger(__name__)
 
@@ -15,6 +16,8 @@ def compile_model(model: Model, input_hw: tuple[int, int], streams: int) -> ov.C
     """The model for one uint8 canvas, of the kind that `take_canvas` chooses."""
     # Pinned threads would wait behind the decoder and the application while another core is idle.
     settings = {**FP32_HINT, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
+    if thread_limit():
+        settings["INFERENCE_NUM_THREADS"] = cores()
     key = cache.key_of(model.content, input_hw, settings, platform(), packages=[__package__, "rsedge_calibration"])
     if (exported := cache.load(key)) is not None:
         try:

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from rsedge.util.fork import ForkGuard
+from rsedge.util.threads import thread_limit
 
 _CONVERTER = "openvino.tools.ovc"
 
@@ -54,7 +55,8 @@ def core() -> ov.Core:
 
 def cores() -> int:
     """How many cores this process may use."""
-    return int(core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
+    available = int(core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
+    return min(available, thread_limit() or available)
 
 
 @cache
