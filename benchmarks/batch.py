@@ -18,7 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from benchmarks.harness import run_job, serve_jobs
@@ -78,7 +78,9 @@ def workers(folder: Path, arguments: argparse.Namespace) -> bool:
 
 
 def _pin(process: int, cores: list[int]) -> None:
-    subprocess.run(["taskset", "-apc", ",".join(map(str, cores)), str(process)], check=True, capture_output=True)
+    for thread in Path(f"/proc/{process}/task").iterdir():
+        with suppress(ProcessLookupError):  # those of the last cluster are still ending
+            os.sched_setaffinity(int(thread.name), cores)
 
 
 def driver(folder: Path, arguments: argparse.Namespace) -> bool:
