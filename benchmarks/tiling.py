@@ -27,7 +27,7 @@ from rsedge.backends.openvino.unsigned import make_unsigned
 from rsedge.datasets import load_dataset, match_classes
 from rsedge.evaluation import EVAL_CONF, score
 from rsedge.model import Model, load_model
-from rsedge.model.bundled import default_model
+from rsedge.model.bundled import bundled_model
 from rsedge.ops.tiling import tiled_layout
 from rsedge_calibration import to_fp32
 
@@ -127,7 +127,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="default: the bundled model, as INT8")
     parser.add_argument("--calls", type=int, default=5)
     options = parser.parse_args()
-    model = load_model(options.model) if options.model else default_model()
+    model = load_model(options.model) if options.model else bundled_model()
 
     missed = False
     with tempfile.TemporaryDirectory() as name:

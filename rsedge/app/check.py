@@ -18,10 +18,10 @@ from rsedge.errors import InputError, RsedgeError
 from rsedge.imaging.arrays import as_pixels
 from rsedge.imaging.letterbox import letterbox
 from rsedge.model import Model, load_model
-from rsedge.model.bundled import default_model
 from rsedge.model.manifest import Engine
 from rsedge.ops.agreement import Reference, check_picture, count_matched
 from rsedge.ops.nms import apply_nms
+from rsedge.runtime.settings import model_for
 from rsedge.structures.layout import Layout, fit_input, whole_layout
 from rsedge.structures.pixels import Pixels
 from rsedge.structures.suppression import Suppression
@@ -94,9 +94,9 @@ class Outcome:
         )
 
 
-def check_runners(path: Path | None = None, report: ProgressFn = no_progress) -> Outcome:
+def check_runners(path: str | Path | None = None, report: ProgressFn = no_progress) -> Outcome:
     """An engine is run by TensorRT, and the ONNX file that it was built from by the others and as the reference."""
-    model = default_model() if path is None else load_model(path)
+    model = model_for(path, None)
     source = _source_of(model)
     input_hw = model.info.input_hw or fit_input(_FRAME_HW, model.info.imgsz, model.info.stride)
 

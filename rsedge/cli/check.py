@@ -13,7 +13,7 @@ from rsedge.cli.progress import progress_bar
 @click.command("check", short_help="Run every runner here against the reference.")
 @model_option
 @json_option
-def command(model: Path | None, as_json: bool) -> None:
+def command(model: str | Path | None, as_json: bool) -> None:
     """Run a model with every runner on this machine, compare each with the reference, and time it.
 
     With TensorRT this builds an engine, which can take minutes. The exit status is 1 if a runner fails or disagrees,

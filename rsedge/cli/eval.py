@@ -23,7 +23,7 @@ def _parse_renames(ctx: click.Context, param: click.Parameter, texts: tuple[str,
     "models",
     multiple=True,
     metavar="MODEL",
-    help="A model, as for `run`. Repeat it to compare accuracy and speed.  [default: the bundled model]",
+    help="A model, as for `run`. Repeat it to compare accuracy and speed.  [default: drone]",
 )
 @options.names_option
 @click.option("--data", required=True, type=click.Path(path_type=Path), help="A labelled data set.")

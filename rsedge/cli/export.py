@@ -40,7 +40,7 @@ _PATH = click.Path(path_type=Path)
 @device_option
 @click.option("--batch", type=int, default=1, show_default=True, help="How many images or tiles the engine takes.")
 @json_option
-def command(model: Path | None, fp16: bool, int8: bool, as_json: bool, **options: Any) -> None:
+def command(model: str | Path | None, fp16: bool, int8: bool, as_json: bool, **options: Any) -> None:
     """Write a model as FP16 or INT8, with a TensorRT engine where one can be built.
 
     An INT8 export is checked first, and so is an FP16 one with --data or --calib. Nothing is written if it loses too

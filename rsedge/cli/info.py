@@ -10,13 +10,12 @@ from rsedge.cli.options import json_option, model_option, names_option
 @model_option
 @names_option
 @json_option
-def command(model: Path | None, names: Path | None, as_json: bool) -> None:
+def command(model: str | Path | None, names: Path | None, as_json: bool) -> None:
     """Show this machine, what was compiled, and a model. For whatever is missing, it gives the fix."""
     from rsedge.app import system_info
-    from rsedge.model import load_model
     from rsedge.runtime.settings import model_for
 
-    parts, opened = system_info.survey(), model_for(model, names) if model or names else load_model()
+    parts, opened = system_info.survey(), model_for(model, names, int8=False)
     click.echo(
         json.dumps(system_info.as_json(parts, opened), indent=2) if as_json else system_info.as_text(parts, opened)
     )

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from rsedge.model.catalogue import BUNDLED_CLASSES, DEFAULT_MODEL, bundled_name
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
@@ -30,10 +32,20 @@ def _parse_bands(ctx: click.Context, param: click.Parameter, text: str | None) -
     return tuple(int(band) for band in text.split(","))
 
 
+class _ModelType(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if name := bundled_name(value):
+            return name
+        if not Path(value).exists():
+            self.fail(f"{str(value)!r} does not exist, and is not one of {', '.join(BUNDLED_CLASSES)}", param, ctx)
+        return super().convert(value, param, ctx)
+
+
 model_option = click.option(
     "--model",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="An ONNX file or a TensorRT engine.  [default: the bundled model]",
+    type=_ModelType(dir_okay=False, path_type=Path),
+    metavar="|".join([*BUNDLED_CLASSES, "FILE"]),
+    help=f"A bundled model, an ONNX file or a TensorRT engine.  [default: {DEFAULT_MODEL}]",
 )
 names_option = click.option(
     "--names",
@@ -68,7 +80,10 @@ bands_option = click.option(
     help="Which bands of multi-band imagery to use, counted from 1.  [default: the model's]",
 )
 classes_option = click.option(
-    "--classes", callback=_parse_names, metavar="A,B", help="Report only these classes, by name or number."
+    "--classes",
+    callback=_parse_names,
+    metavar="A,B",
+    help="Report only these classes, by name, number or group (vehicle).",
 )
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Replace files that rsedge did not make from other files, or that have changed."

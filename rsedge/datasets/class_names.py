@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rsedge.datasets.dataset import class_key
 from rsedge.errors import InputError
+from rsedge.model.catalogue import BUNDLED_CLASSES
 
 # What published data sets call a class, and its usual name. Both sides are as `class_key` gives them.
 SYNONYMS = {
@@ -59,6 +60,9 @@ def match_classes(
         logger.info("Scoring %s", ", ".join(f"{data_names[i]!r} as {model_names[matched[i]]!r}" for i in taken))
     if unknown:
         logger.warning("The model has no class called %s, so those objects are not scored", _listed(unknown))
+        for model, classes in BUNDLED_CLASSES.items():
+            if all(find_class(name, classes) is not None for name in data_names):
+                logger.warning("--model %s has all of this data's classes", model)
     return matched
 
 

@@ -12,7 +12,7 @@ from rsedge.export.inputs import ExportInputs
 from rsedge.export.options import ExportOptions
 from rsedge.export.targets import Destination
 from rsedge.export.verdict import AccuracyError, Verdict
-from rsedge.model import Model, load_model
+from rsedge.model import Model
 from rsedge.model.manifest import Engine
 from rsedge.model.precision import fp16_model, int8_model, with_info
 from rsedge.ops.framing import Framing
@@ -40,9 +40,9 @@ class Export:
 def export_model(
     model: str | Path | None = None, options: ExportOptions | None = None, report: ProgressFn = no_progress
 ) -> Export:
-    """Export a model file, or the bundled model. If it fails its check, AccuracyError is raised and no file changes."""
+    """Export a model file, or a bundled model. If it fails its check, AccuracyError is raised and no file changes."""
     options = options or ExportOptions()
-    source = model_for(model, options.names) if model or options.names else load_model()
+    source = model_for(model, options.names, int8=False)
     return _Exporter(source, options, report).run()
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from rsedge.errors import InputError
 from rsedge.export.options import ExportOptions
-from rsedge.model import BUNDLED_MODEL, Model
+from rsedge.model import Model
+from rsedge.model.catalogue import WEIGHTS
 from rsedge.model.manifest import Engine, manifest_path, save_engine
 from rsedge.util.claims import Claim
 from rsedge.util.files import write_atomically
@@ -28,7 +29,7 @@ class Destination:
         if options.out is None and source.info.precision == options.precision:
             destination = cls(source.path, is_source=True, overwrite=options.overwrite)
         else:
-            folder = Path() if source.path == BUNDLED_MODEL else source.path.parent
+            folder = Path() if source.path.parent == WEIGHTS else source.path.parent
             stem = source.path.stem.removesuffix(f".{source.info.precision}")
             destination = cls(
                 options.out or folder / f"{stem}.{options.precision}.onnx", is_source=False, overwrite=options.overwrite

@@ -1,4 +1,4 @@
-"""The model that runs when the user names none."""
+"""The bundled models, as they run."""
 
 from dataclasses import replace
 
@@ -7,9 +7,9 @@ from rsedge.model.model import Model
 from rsedge.util import cache
 
 
-def default_model() -> Model:
-    """The bundled model, as INT8 if that passed the accuracy gate when its ranges were stored."""
-    model = load_model()
+def bundled_model(name: str | None = None) -> Model:
+    """As INT8 if that passed the accuracy gate when its ranges were stored."""
+    model = load_model(name)
     if not model.info.int8_proven:
         return model
     # Quantising takes longer than all the rest of start-up, and loads libraries that are not needed afterwards.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rsedge.errors import InputError
+from rsedge.model.catalogue import WEIGHTS, bundled_name
 from rsedge.model.manifest import load_engine
 from rsedge.model.model import METADATA_KEY, Model, ModelInfo, describe
 from rsedge.model.onnx_file import list_shapes, parse_onnx, read_model_file, refuse_what_is_not_plain, shape_of
@@ -15,15 +16,13 @@ from rsedge.util import cache
 if TYPE_CHECKING:
     import onnx
 
-BUNDLED_MODEL = Path(__file__).parent / "weights" / "aerial.onnx"
-
 
 def load_model(path: str | Path | None = None, names: Sequence[str] | None = None) -> Model:
-    """Open one of rsedge's models or engines, another tool's ONNX detector, or the bundled model.
+    """Open one of rsedge's models or engines, another tool's ONNX detector, or a bundled model by its name.
 
     `names` are the class names of a file that has none, or take the place of its own.
     """
-    path = BUNDLED_MODEL if path is None else Path(path)
+    path = WEIGHTS / f"{name}.onnx" if (name := bundled_name(path)) else Path(path or "")
     if path.suffix.lower() == ".engine":
         engine = load_engine(path)
         return replace(engine, info=_renamed(engine.info, names, path))

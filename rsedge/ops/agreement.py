@@ -15,14 +15,15 @@ from numpy.typing import NDArray
 
 from rsedge.errors import InputError
 from rsedge.imaging.letterbox import to_tensor
-from rsedge.model import BUNDLED_MODEL, Model
+from rsedge.model import Model
+from rsedge.model.catalogue import WEIGHTS
 from rsedge.structures.boxes import greedy_match, overlaps
 from rsedge.structures.detections import Detections
 from rsedge.structures.pixels import Image
 
 Outputs: TypeAlias = tuple[NDArray[np.float32], NDArray[np.float32]]  # one input's (N, 4) boxes and (N, C) scores
 
-CHECK_PICTURE = BUNDLED_MODEL.with_name("check.jpg")  # a scene from rsedge.synthetic
+CHECK_PICTURE = WEIGHTS / "check.jpg"  # a scene from rsedge.synthetic
 
 _TOP_ROWS = 200  # the boxes of the other rows are of no object, and so arbitrary
 _NOISE_FACTOR = 3

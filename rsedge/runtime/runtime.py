@@ -86,8 +86,8 @@ class _FrameJob:
 class Runtime:
     """A model on a device. Any thread may call any method, and several may do so at once.
 
-    Without `model`, the bundled one runs as INT8; a file runs in its own precision. Arguments left at None take the
-    model's values. `runner` makes a runner of the caller's own, in place of the one that `device` would choose.
+    A bundled `model`, by default "drone", runs as INT8; a file runs in its own precision. Arguments left at None take
+    the model's values. `runner` makes a runner of the caller's own, in place of the one that `device` would choose.
     """
 
     def __init__(

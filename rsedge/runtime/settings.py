@@ -9,7 +9,8 @@ from typing import Literal, TypeAlias
 
 from rsedge.errors import InputError
 from rsedge.model import Model, ModelInfo, load_model
-from rsedge.model.bundled import default_model
+from rsedge.model.bundled import bundled_model
+from rsedge.model.catalogue import BUNDLED_CLASSES, bundled_name, group_members
 from rsedge.model.manifest import Engine
 from rsedge.ops.framing import Framing, Imgsz
 from rsedge.structures.suppression import Suppression
@@ -43,16 +44,20 @@ def suppression_for(
     )
 
 
-def model_for(model: str | os.PathLike[str] | Model | None, names: Names | None) -> Model:
-    if names is not None and (model is None or isinstance(model, Model)):
+def model_for(model: str | os.PathLike[str] | Model | None, names: Names | None, *, int8: bool = True) -> Model:
+    """With `int8`, a bundled model comes in the form in which it runs."""
+    bundled = bundled_name(model)
+    if names is not None and (bundled or isinstance(model, Model)):
         raise InputError("--names gives the classes of a model file. Name that file with --model")
     if isinstance(model, Model):
         return model
+    if bundled or model is None:
+        return bundled_model(bundled) if int8 else load_model(bundled)
     if isinstance(names, str | os.PathLike):
         from rsedge.datasets.class_lists import read_class_names
 
         names = read_class_names(Path(names))
-    return default_model() if model is None else load_model(os.fspath(model), names)
+    return load_model(Path(model), names)
 
 
 def framing_for(model: Model, imgsz: Imgsz, tile: bool | None) -> Framing:
@@ -77,7 +82,7 @@ def bands_for(info: ModelInfo, bands: Sequence[int] | None) -> Sequence[int] | N
 
 
 def class_ids_of(classes: Iterable[str | int], class_names: Sequence[str]) -> list[int]:
-    """The ids of classes given by name, in any letter case, or by number. An exact name comes first."""
+    """The ids of classes given by name, in any letter case, by number or by group. An exact name comes first."""
     ids = {
         **{str(index): index for index in range(len(class_names))},
         **{name.casefold(): index for index, name in enumerate(class_names)},
@@ -89,9 +94,19 @@ def class_ids_of(classes: Iterable[str | int], class_names: Sequence[str]) -> li
             found = ids.get(given, ids.get(given.strip().casefold()))
         else:
             found = given if given in range(len(class_names)) else None
-        if found is None:
-            raise InputError(f"This model has no class {given!r}. Its classes are: {', '.join(class_names)}")
-        wanted.append(found)
+        wanted += _by_other_name(str(given), class_names) if found is None else [found]
     if not wanted:
         raise InputError("classes is empty, so nothing would be reported. Name a class, or leave it out for all")
-    return wanted
+    return list(dict.fromkeys(wanted))
+
+
+def _by_other_name(name: str, class_names: Sequence[str]) -> list[int]:
+    if members := group_members(name, class_names):
+        return members
+    from rsedge.datasets import find_class
+
+    if (synonym := find_class(name, class_names)) is not None:
+        return [synonym]
+    others = [model for model, classes in BUNDLED_CLASSES.items() if find_class(name, classes) is not None]
+    fix = f". --model {others[0]} has it" if others else ""
+    raise InputError(f"This model has no class {name!r}. Its classes are: {', '.join(class_names)}{fix}")

@@ -15,7 +15,7 @@ from rsedge.backends.host_pipeline import HostPipeline
 from rsedge.backends.openvino import OpenVinoRunner, compiling
 from rsedge.backends.openvino import runner as openvino_runner
 from rsedge.backends.reference import ReferenceRunner
-from rsedge.model.bundled import default_model
+from rsedge.model.bundled import bundled_model
 from rsedge.ops.tiling import tiled_layout
 from rsedge.structures.layout import Layout, View, whole_layout
 from tests.backends.spots import CELL, HW, LAYOUT, RULE, spot_model, spotted
@@ -73,7 +73,7 @@ def test_a_closed_pipeline_says_so(pipeline):
 
 
 def test_the_threshold_can_fall_and_rise_between_calls_without_compiling(scene, monkeypatch):
-    pipeline, layout = HostPipeline(OpenVinoRunner(default_model())), whole_layout((720, 1280), (384, 640))
+    pipeline, layout = HostPipeline(OpenVinoRunner(bundled_model())), whole_layout((720, 1280), (384, 640))
 
     def scores(min_score):
         return pipeline.detect([scene.image], layout, replace(RULE, min_score=min_score))[0].scores
@@ -104,7 +104,7 @@ def test_on_arm_the_default_is_float_but_a_named_int8_file_stays_int8(monkeypatc
     monkeypatch.setattr(platform, "machine", lambda: "aarch64")
 
     assert Runtime(device="cpu").description.endswith("FP32)")
-    assert Runtime(replace(default_model(), float_source=None), device="cpu").description.endswith("INT8)")
+    assert Runtime(replace(bundled_model(), float_source=None), device="cpu").description.endswith("INT8)")
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -20,7 +20,7 @@ from rsedge.backends.reference import ReferenceRunner
 from rsedge.datasets import load_dataset
 from rsedge.evaluation import EVAL_CONF, evaluate
 from rsedge.model import Model, describe, load_model
-from rsedge.model.bundled import default_model
+from rsedge.model.bundled import bundled_model
 from rsedge.synthetic import render_scene, write_dataset
 from rsedge_calibration import to_fp16
 from tests.backends.networks import (
@@ -119,7 +119,7 @@ def test_a_picture_with_no_likely_row_gives_nothing_and_the_next_is_unharmed(bun
 
 def int8_maps(dataset):
     backends = ({"device": "cpu"}, {"runner": ReferenceRunner})
-    return [evaluate(Runtime(default_model(), conf=EVAL_CONF, **each), dataset).map for each in backends]
+    return [evaluate(Runtime(bundled_model(), conf=EVAL_CONF, **each), dataset).map for each in backends]
 
 
 def test_int8_map_is_within_a_point_of_onnx_runtime(tmp_path):

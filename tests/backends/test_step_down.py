@@ -15,7 +15,7 @@ from rsedge.cli import main
 from rsedge.engines import Profile, build_engine, library, plugin
 from rsedge.errors import DeviceError, InputError
 from rsedge.model import load_model
-from rsedge.model.bundled import default_model
+from rsedge.model.bundled import bundled_model
 from rsedge.model.precision import fp16_model
 from rsedge.ops.agreement import count_matched
 from rsedge.synthetic import write_clip
@@ -174,7 +174,7 @@ def test_an_older_onnx_runtime_gets_opset_18_where_the_graph_allows():
     def opset(model, version):
         return onnx.load_from_string(_for_version(to_fp16(model.graph), version)).opset_import[0].version
 
-    assert [opset(load_model(), "1.23.2"), opset(load_model(), "1.25.0"), opset(default_model(), "1.23.2")] == [
+    assert [opset(load_model(), "1.23.2"), opset(load_model(), "1.25.0"), opset(bundled_model(), "1.23.2")] == [
         18,
         19,
         19,

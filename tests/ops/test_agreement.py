@@ -12,7 +12,7 @@ from rsedge.backends.registry import open_openvino
 from rsedge.cli import main
 from rsedge.imaging.letterbox import to_tensor
 from rsedge.model import load_model
-from rsedge.model.bundled import default_model
+from rsedge.model.bundled import bundled_model
 from rsedge.ops.agreement import Reference
 from rsedge.structures.layout import whole_layout
 from rsedge_calibration import session, to_fp16, to_fp32
@@ -25,7 +25,7 @@ HW = 192, 320
 
 @pytest.fixture(scope="module", params=["float", "int8"])
 def case(request):
-    model = load_model() if request.param == "float" else default_model()
+    model = load_model() if request.param == "float" else bundled_model()
     return model, Reference(model, HW)
 
 

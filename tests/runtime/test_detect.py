@@ -14,7 +14,7 @@ from rsedge import RsedgeError, Runtime
 from rsedge.backends.registry import GpuRunner
 from rsedge.errors import DeviceError, InputError
 from rsedge.imaging.arrays import as_pixels
-from rsedge.model import BUNDLED_MODEL
+from rsedge.model.catalogue import WEIGHTS
 from tests.backends.spots import spot_model, spotted
 from tests.runtime.results import assert_identical
 
@@ -187,7 +187,7 @@ def test_auto_says_what_it_chose_and_why_and_cuda_never_falls_back(monkeypatch, 
 
 def test_the_default_is_int8_and_a_named_file_keeps_its_precision(bundled):
     assert "INT8" in bundled.description
-    assert "FP32" in Runtime(BUNDLED_MODEL, device="cpu").description
+    assert "FP32" in Runtime(WEIGHTS / "drone.onnx", device="cpu").description
 
 
 def test_made_in_one_thread_and_called_from_many_at_once(spots):

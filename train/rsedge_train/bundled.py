@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import cv2
@@ -12,6 +12,8 @@ import numpy as np
 
 from rsedge.datasets import NWPU_CLASSES, Dataset, Sample, find_class, load_dataset
 from rsedge.evaluation import frames_of
+from rsedge.model import load_model, save_model
+from rsedge.model.catalogue import BUNDLED_CLASSES
 from rsedge.runtime import Runtime
 from rsedge.structures.boxes import iou
 from rsedge.synthetic import FlyOver, render_scene
@@ -20,11 +22,10 @@ from rsedge_train.data.scenes import ExtraData
 from rsedge_train.data.viewpoint import overhead_views
 from rsedge_train.pretrained import load_pretrained
 from rsedge_train.recipes import Augmentation, Recipe
-from rsedge_train.run_folder import LAST
+from rsedge_train.run_folder import LAST, MODEL
 from rsedge_train.training import resume, train
 
-DRONE_CLASSES = ("person", "bicycle", "motorcycle", "tricycle", "car", "van", "truck", "bus")
-THERMAL_CLASSES = ("person", "car", "bicycle")
+DRONE_CLASSES, THERMAL_CLASSES = BUNDLED_CLASSES["drone"], BUNDLED_CLASSES["thermal"]
 
 _CAR, _VAN, _TRUCK, _BUS = (DRONE_CLASSES.index(name) for name in ("car", "van", "truck", "bus"))
 _ANY_VEHICLE = len(DRONE_CLASSES)  # the first class group, for sets that do not tell a van from a car
@@ -40,6 +41,7 @@ class Plan(NamedTuple):
     dataset: Dataset
     recipe: Recipe
     extra: Sequence[ExtraData] = ()
+    known: Mapping[str, Any] = {}  # fields of `ObjectSizes` that the labels cannot give
 
 
 def _relabelled(samples: Sequence[Sample], names: Sequence[str], ours: Mapping[str, int | None]) -> list[Sample]:
@@ -134,7 +136,8 @@ def drone(data: Path, out: Path, scout: str) -> Plan:
         ExtraData([sample for sample in nwpu if not len(sample.boxes)], share=0.025, scale=0.36),
         ExtraData(synthetic, share=0.015, scale=1.1),
     ]
-    return Plan(replace(visdrone, class_names=DRONE_CLASSES, splits=splits), recipe, extra)
+    known = {"longest": 400, "metres_per_pixel": 0.07}  # at which a car is 64 px long, and a person 10
+    return Plan(replace(visdrone, class_names=DRONE_CLASSES, splits=splits), recipe, extra, known)
 
 
 def thermal(data: Path, out: Path, scout: str) -> Plan:
@@ -188,19 +191,24 @@ _PLANS: dict[str, Callable[[Path, Path, str], Plan]] = {"drone": drone, "thermal
 @click.argument("name", type=click.Choice(list(_PLANS)))
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
-@click.option("--epochs", type=click.IntRange(1), help="[default: the recipe's]")
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), help="In place of the recipe's epochs.")
 @click.option("--init", help="Weights to start from.")
 @click.option("--scout", default="satellite", show_default=True, help="The model that finds unlabelled cars.")
-def main(name: str, data: Path, out: Path, epochs: int | None, init: str | None, scout: str) -> None:
-    """Train a bundled model, or carry on where an earlier call stopped. It ends up as OUT/run/best.onnx."""
+def main(name: str, data: Path, out: Path, minutes: float | None, init: str | None, scout: str) -> None:
+    """Train a bundled model, or carry on where an earlier call stopped. It ends up as OUT/NAME.onnx."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rsedge_train").setLevel(logging.INFO)
-    dataset, recipe, extra = _PLANS[name](data, out, scout)
-    recipe = replace(recipe, epochs=epochs or recipe.epochs)
+    dataset, recipe, extra, known = _PLANS[name](data, out, scout)
+    recipe = replace(recipe, minutes=minutes)
     if (out / "run" / LAST).exists():
         resume(out / "run", dataset, changes=vars(recipe), extra=extra)
     else:
         train(dataset, recipe, out / "run", init=load_pretrained(init) if init else None, extra=extra)
+    model = load_model(out / "run" / MODEL)
+    assert model.info.object_sizes is not None
+    save_model(
+        model.graph, replace(model.info, object_sizes=replace(model.info.object_sizes, **known)), out / f"{name}.onnx"
+    )
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from rsedge.datasets import find_class
 from rsedge.errors import InputError
 from rsedge.model import load_model
+from rsedge.model.catalogue import bundled_name, group_members
 from rsedge_train.architectures import architecture
 from rsedge_train.checkpoints import load_checkpoint
 from rsedge_train.data.labels import Sizes
@@ -23,22 +24,27 @@ from rsedge_train.yolov5_import import import_yolov5
 
 logger = logging.getLogger(__name__)
 
-BUNDLED = "bundled"
-
 
 @dataclass(frozen=True, eq=False)
 class Pretrained:
     model: Detector
     class_names: tuple[str, ...]
 
+    def class_like(self, name: str) -> int | None:
+        """The class of that name or meaning, or else the first of that group."""
+        own = find_class(name, self.class_names)
+        return next(iter(group_members(name, self.class_names)), None) if own is None else own
+
 
 def load_pretrained(source: str | Path) -> Pretrained:
-    """From "bundled", a model file or a checkpoint of rsedge's, or a YOLOv5 .pt file."""
-    if source == BUNDLED:
-        return _from_onnx(None)
+    """From a bundled model's name, a model file or a checkpoint of rsedge's, or a YOLOv5 .pt file."""
+    if name := bundled_name(source):
+        return _from_onnx(name)
     path = Path(source)
     if not path.is_file():
-        raise InputError(f"There is no file {path}. --init takes {BUNDLED!r}, or a .safetensors, .onnx or .pt file")
+        raise InputError(
+            f"There is no file {path}. --init takes a bundled model, none, or a .safetensors, .onnx or .pt file"
+        )
     if path.suffix.lower() == ".onnx":
         return _from_onnx(path)
     if path.suffix.lower() == ".pt":
@@ -48,7 +54,7 @@ def load_pretrained(source: str | Path) -> Pretrained:
 
 
 @torch.no_grad()
-def _from_onnx(path: Path | None) -> Pretrained:
+def _from_onnx(path: str | Path) -> Pretrained:
     """The file has batch norm folded into its convolutions, so here each norm only adds the folded bias."""
     file = load_model(path)
     stored = {each.name: torch.tensor(numpy_helper.to_array(each)) for each in file.graph.graph.initializer}
@@ -100,7 +106,7 @@ def transfer(source: Pretrained, model: Detector, class_names: tuple[str, ...], 
 
     heads_fit = source.model.arch.family == model.arch.family and source.model.heads.reaches(box_sizes)
     if heads_fit:
-        their_ids = {index: find_class(name, source.class_names) for index, name in enumerate(class_names)}
+        their_ids = {index: source.class_like(name) for index, name in enumerate(class_names)}
         model.heads.copy_from(source.model.heads, {ours: each for ours, each in their_ids.items() if each is not None})
     logger.info("Took %.0f%% of the body's weights, %s the heads", 100 * share, "and" if heads_fit else "but not")
     return heads_fit

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,11 +24,11 @@ from rsedge_train.data.windows import WindowSampler
 from rsedge_train.export import export_run
 from rsedge_train.learner import Learner
 from rsedge_train.loop import Loop
-from rsedge_train.machine import Machine, open_machine
+from rsedge_train.machine import Machine, open_machine, torch_device
 from rsedge_train.models.detector import Detector
-from rsedge_train.planning import crop_for
-from rsedge_train.pretrained import Pretrained, recalibrate_batch_norm, transfer
-from rsedge_train.recipes import AUTO_CROP, Recipe, conflict
+from rsedge_train.planning import best_start, crop_for, suited
+from rsedge_train.pretrained import Pretrained, load_pretrained, recalibrate_batch_norm, transfer
+from rsedge_train.recipes import AUTO_CROP, RECIPES, Recipe, adapt, conflict
 from rsedge_train.run_folder import LAST, folder_to_resume, locked, new_folder, remove_if_empty
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ def train(
     recipe: Recipe,
     out: Path | None = None,
     *,
+    found_at: Path | None = None,
     init: Pretrained | None = None,
     extra: Sequence[ExtraData] = (),
     device: str = "auto",
@@ -47,8 +49,12 @@ def train(
     export: bool = True,
     report: ProgressFn = no_progress,
 ) -> Path | None:
-    """Train in a new folder. Returns the model file, which `export` makes, in torchrun's first process only."""
+    """Train in a new folder. Returns the model file, which `export` makes, in torchrun's first process only.
+
+    `found_at` is where --resume will look for `data`, if that is a data set which has been loaded already.
+    """
     dataset, data_path = _open(data, report)
+    data_path = str(found_at.absolute()) if found_at else data_path
     # The runtime fills its input, so at any other size the model would be trained at one scale and used at another.
     if (imgsz := recipe.on_stride(recipe.imgsz)) != recipe.imgsz:
         logger.info("Using imgsz %d, since %s takes multiples of %d", imgsz, recipe.arch, recipe.on_stride(1))
@@ -63,6 +69,32 @@ def train(
         finally:
             if out is None and machine.is_rank_zero:
                 remove_if_empty(folder)
+
+
+def plan(
+    data: Path,
+    recipe_name: str,
+    changes: dict[str, Any],
+    augment: Sequence[str],
+    init: str | None,
+    device: str,
+    report: ProgressFn = no_progress,
+) -> tuple[Dataset, Recipe, Pretrained | None]:
+    """What `rsedge train` makes of its options. A paper's recipe or model gets nothing that was not asked for."""
+    dataset, _ = _open(data, report)
+    papers_methods = changes.keys() & {"attention", "pruned", "anchors"}
+    if init is None and recipe_name == "default":
+        if papers_methods:
+            changes = {"arch": RECIPES["rca"].arch} | changes
+        elif not changes.keys() & {"arch", "activation"}:
+            init = "bundled"
+    if init == "bundled":
+        init = best_start(dataset, changes.get("bands"))
+    start = None if init is None or init == "none" else load_pretrained(init)
+    recipe = adapt(RECIPES[recipe_name], changes, augment, start.model.arch if start else None)
+    if recipe_name == "default" and recipe.architecture().family == "aerial":
+        recipe = replace(recipe, **suited(dataset, recipe, torch_device(device), changes))
+    return dataset, recipe, start
 
 
 def resume(

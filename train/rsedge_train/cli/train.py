@@ -7,14 +7,18 @@ from rsedge.cli.progress import progress_bar
 from rsedge.errors import needs_extra
 from rsedge_train.architectures import ARCHITECTURES
 from rsedge_train.cli.options import given, training_options
-from rsedge_train.recipes import RECIPES, AnchorMethod, BoxLossName, adapt, chances
+from rsedge_train.recipes import RECIPES, AnchorMethod, BoxLossName, chances
 from rsedge_train.run_folder import LAST
 
 
 @click.command()
 @click.option("--data", type=click.Path(path_type=Path), help="A folder of labelled images, or its data.yaml.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="A new folder.  [default: runs/train-N]")
-@click.option("--init", metavar="FILE|bundled", help="Start from a checkpoint, a best.onnx or a YOLOv5 .pt file.")
+@click.option(
+    "--init",
+    metavar="NAME|FILE|none",
+    help="A bundled model, checkpoint, best.onnx or YOLOv5 .pt.  [default: the bundled model that suits the data]",
+)
 @click.option("--resume", is_flag=True, help="Carry on the run in --out, or the latest, with its own options.")
 @click.option("--recipe", type=click.Choice(list(RECIPES)), help="The defaults of the options below.")
 @click.option("--arch", type=click.Choice(list(ARCHITECTURES)), help="[default: that of --init, or aerial-n]")
@@ -47,7 +51,7 @@ def train(
     if data is None and not resume:
         raise click.UsageError("Missing option '--data'")
     with needs_extra("train", "Training"):
-        from rsedge_train import pretrained, training
+        from rsedge_train import training
 
     with progress_bar() as report:
         # A run that was killed before its first checkpoint has nothing to resume from, so it starts again.
@@ -55,8 +59,9 @@ def train(
             changes |= chances(augment) | ({"recipe": recipe} if recipe else {})
             model = training.resume(out, data, changes=changes, device=device, workers=workers, report=report)
         else:
-            start = None if init is None else pretrained.load_pretrained(init)
-            chosen = adapt(RECIPES[recipe or "default"], changes, augment, start.model.arch if start else None)
-            model = training.train(data, chosen, out, init=start, device=device, workers=workers, report=report)
+            dataset, chosen, start = training.plan(data, recipe or "default", changes, augment, init, device, report)
+            model = training.train(
+                dataset, chosen, out, found_at=data, init=start, device=device, workers=workers, report=report
+            )
     if model is not None:
         click.echo(model)
