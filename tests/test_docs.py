@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -63,3 +64,12 @@ def test_help_explains_every_option_and_lists_the_command_uncut(name):
 
     assert re.search(rf"^  {name} .*\w\.$", listing, re.MULTILINE)
     assert [option.name for option in options_of(name) if not option.help] == []
+
+
+def test_help_puts_a_few_main_options_first_and_loses_none():
+    for name in COMMANDS:
+        sections = CliRunner().invoke(main, [name, "--help"]).output.partition("\nOptions:\n")[2].split("\n\n")
+        flags = [re.findall(r"^  (?:-h, )?(--[\w-]+)", section, re.MULTILINE) for section in sections]
+
+        assert len(flags[0]) <= 10
+        assert sorted(chain(*flags)) == sorted(["--help", *(option.opts[0] for option in options_of(name))])

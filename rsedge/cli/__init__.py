@@ -72,7 +72,10 @@ _HANDLER = _StderrHandler()
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__, prog_name="rsedge")
 def main() -> None:
-    """Find small, densely packed objects in aerial imagery, in real time."""
+    """Find small, densely packed objects in aerial imagery, in real time.
+
+    Start with: rsedge run --source flight.mp4 --out found.mp4
+    """
     for package in ("rsedge", "rsedge_calibration", "rsedge_train"):
         logging.getLogger(package).addHandler(_HANDLER)
         logging.getLogger(package).setLevel(logging.INFO)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rsedge.cli.geo_options import camera_options
+from rsedge.cli.help import GroupedCommand
 from rsedge.cli.options import overwrite_option, runtime_options
 from rsedge.cli.progress import progress_bar
 from rsedge.cli.signals import stopping_on_signals
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _LOG_INTERVAL_S = 10.0
 
 
-@click.command("batch")
+@click.command("batch", cls=GroupedCommand)
 @click.option(
     "--source",
     required=True,
@@ -46,6 +47,7 @@ _LOG_INTERVAL_S = 10.0
 @click.option(
     "--workers",
     type=click.IntRange(1, 1024),
+    metavar="N",
     help="Processes on this machine.  [default: one for each GPU or, without any, for each core]",
 )
 @click.option("--cluster", metavar="ADDRESS", help="Use the workers of this Dask scheduler, as in tcp://host:8786.")

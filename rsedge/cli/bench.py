@@ -5,14 +5,20 @@ from typing import Any
 
 import click
 
+from rsedge.cli.help import GroupedCommand
 from rsedge.cli.options import json_option, runtime_options
 from rsedge.cli.progress import progress_bar
 
 
-@click.command("bench", short_help="Time each stage of detection, and the whole.")
+@click.command("bench", cls=GroupedCommand, short_help="Time each stage of detection, and the whole.")
 @click.option("--source", metavar="SRC", help="Anything that `rsedge run` takes.  [default: a synthetic 720p clip]")
 @click.option(
-    "--frames", type=click.IntRange(min=1), default=300, show_default=True, help="How many to time, in 10 s at most."
+    "--frames",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=300,
+    show_default=True,
+    help="How many to time, in 10 s at most.",
 )
 @runtime_options
 @json_option

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from rsedge.cli import options
+from rsedge.cli.help import GroupedCommand
 from rsedge.cli.progress import progress_bar
 
 
@@ -17,7 +18,7 @@ def _parse_renames(ctx: click.Context, param: click.Parameter, texts: tuple[str,
     return dict(text.split("=", 1) for text in texts)
 
 
-@click.command("eval", short_help="Score a model on labelled images.")
+@click.command("eval", cls=GroupedCommand, short_help="Score a model on labelled images.")
 @click.option(
     "--model",
     "models",
@@ -44,6 +45,7 @@ def _parse_renames(ctx: click.Context, param: click.Parameter, texts: tuple[str,
 @click.option(
     "--conf",
     type=click.FloatRange(0, 1),
+    metavar="SCORE",
     help="The score from which precision, recall and duplicates are counted; mAP uses all.  [default: the model's]",
 )
 @options.device_option

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rsedge.cli.help import GroupedCommand
 from rsedge.cli.options import (
     bands_option,
     device_option,
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _PATH = click.Path(path_type=Path)
 
 
-@click.command("export", short_help="Write a model as FP16 or INT8, and build its engine.")
+@click.command("export", cls=GroupedCommand, short_help="Write a model as FP16 or INT8, and build its engine.")
 @model_option
 @names_option
 @click.option("--fp16", is_flag=True, help="Half precision.  [default]")

@@ -63,8 +63,12 @@ _LOG_OPTIONS = (
         metavar="SECONDS",
         help="How long a frame takes from its exposure to this machine.",
     ),
-    click.option("--gimbal", type=click.IntRange(1, 6), multiple=True, help="Which of several MAVLink gimbals."),
-    click.option("--aircraft", type=click.IntRange(1, 255), multiple=True, help="Which of several MAVLink systems."),
+    click.option(
+        "--gimbal", type=click.IntRange(1, 6), metavar="N", multiple=True, help="Which of several MAVLink gimbals."
+    ),
+    click.option(
+        "--aircraft", type=click.IntRange(1, 255), metavar="N", multiple=True, help="Which of several MAVLink systems."
+    ),
 )
 _OPTIONS = (
     *(

@@ -66,7 +66,7 @@ imgsz_option = click.option(
     help="The network input's longer side, or its exact size. auto suits it to the objects.  [default: auto]",
 )
 conf_option = click.option(
-    "--conf", type=click.FloatRange(0, 1), help="The lowest score to report.  [default: the model's]"
+    "--conf", type=click.FloatRange(0, 1), metavar="SCORE", help="The lowest score to report.  [default: the model's]"
 )
 tile_option = click.option(
     "--tile/--no-tile",

@@ -8,20 +8,30 @@ from typing import Any, Literal
 import click
 
 from rsedge.cli import options
+from rsedge.cli.help import GroupedCommand
 from rsedge.cli.progress import progress_bar
 
 
-@click.command("pick", short_help="Choose frames to label, and write them as a data set.")
-@click.option("--source", "sources", required=True, multiple=True, help="A video, a folder or a glob. May be repeated.")
+@click.command("pick", cls=GroupedCommand, short_help="Choose frames to label, and write them as a data set.")
+@click.option(
+    "--source",
+    "sources",
+    required=True,
+    multiple=True,
+    metavar="SRC",
+    help="A video, a folder or a glob. May be repeated.",
+)
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The data set's folder.")
-@click.option("--count", type=click.IntRange(1), default=200, show_default=True, help="How many frames to pick.")
+@click.option(
+    "--count", type=click.IntRange(1), metavar="N", default=200, show_default=True, help="How many frames to pick."
+)
 @click.option(
     "--format",
     "label_format",
     type=click.Choice(["yolo", "coco"]),
     default="yolo",
     show_default=True,
-    help="Of the labels.",
+    help="The labels' format.",
 )
 @click.option(
     "--data", type=click.Path(path_type=Path), help="What is labelled already. Frames like these are avoided."

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rsedge.cli.geo_options import geo_options
+from rsedge.cli.help import GroupedCommand
 from rsedge.cli.options import overwrite_option, runtime_options
 from rsedge.cli.progress import progress_bar
 from rsedge.cli.signals import stopping_on_signals
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from rsedge.survey import Survey
 
 
-@click.command("run")
+@click.command("run", cls=GroupedCommand)
 @click.option(
     "--source",
     "source_names",
@@ -54,7 +55,7 @@ if TYPE_CHECKING:
     help="Serve a page with the live picture, on 127.0.0.1:8080 unless you name another address.",
 )
 @click.option("--show", is_flag=True, help="Show the picture in a window. Q or Esc stops the run.")
-@click.option("--max-frames", type=click.IntRange(min=1), help="Stop after this many frames.")
+@click.option("--max-frames", type=click.IntRange(min=1), metavar="N", help="Stop after this many frames.")
 @click.option(
     "--around-finds",
     type=click.FloatRange(0, 600),
@@ -88,6 +89,11 @@ def command(
     **options: Any,
 ) -> None:
     """Detect objects in videos, images, a camera or a stream.
+
+    \b
+      rsedge run --source flight.mp4 --out found.mp4 --out found.csv
+      rsedge run --source photos/ --classes vehicle --out cars.geojson --out report.html
+      rsedge run --source rtsp://camera/main --model thermal --serve
 
     The exit status is 1 if any input could not be read in full. Ctrl-C and SIGTERM complete every file.
     """

@@ -3,20 +3,27 @@ from typing import Any
 
 import click
 
+from rsedge.cli.help import GroupedCommand
 from rsedge.cli.progress import progress_bar
 from rsedge.errors import needs_extra
 from rsedge_train.cli.options import given, training_options
 from rsedge_train.recipes import RECIPES, adapt
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("paper", type=click.Choice(["rca", "yolo-hr"]))
 @click.option("--data", type=click.Path(exists=True, path_type=Path), required=True, help="A labelled data set.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="[default: runs/ablate-PAPER]")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for its runs.  [default: runs/ablate-PAPER]",
+)
 @click.option("--size", type=click.Choice(["n", "s"]), default="s", show_default=True, help="The models' width.")
-@click.option("--seeds", type=click.IntRange(1, 100), default=3, show_default=True, help="Runs of each row.")
-@click.option("--jobs", type=click.IntRange(1, 64), default=1, show_default=True, help="Runs at a time.")
-@click.option("--recipe", type=click.Choice(list(RECIPES)), help="[default: the paper's]")
+@click.option(
+    "--seeds", type=click.IntRange(1, 100), metavar="N", default=3, show_default=True, help="Runs of each row."
+)
+@click.option("--jobs", type=click.IntRange(1, 64), metavar="N", default=1, show_default=True, help="Runs at a time.")
+@click.option("--recipe", type=click.Choice(list(RECIPES)), help="A set of defaults.  [default: the paper's]")
 @training_options
 def ablate(
     paper: str,

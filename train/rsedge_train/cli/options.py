@@ -19,20 +19,28 @@ def _positive(ctx: click.Context, param: click.Parameter, value: float | None) -
 
 _OPTIONS = (
     click.option("--activation", type=click.Choice(get_args(Activation)), help="relu is faster in INT8 on a CPU."),
-    click.option("--imgsz", type=click.IntRange(64, MAX_IMGSZ), help="The longer side to which images are scaled."),
-    click.option("--epochs", type=click.IntRange(1), help="How long to train.  [default: the recipe's]"),
+    click.option(
+        "--imgsz", type=click.IntRange(64, MAX_IMGSZ), metavar="N", help="The longer side to which images are scaled."
+    ),
+    click.option(
+        "--epochs",
+        type=click.IntRange(1),
+        metavar="N",
+        help="How long to train.  [default: the recipe's, or about an hour on a CPU]",
+    ),
     click.option("--minutes", type=float, callback=_positive, help="Train for this long, in place of --epochs."),
     click.option(
         "--crop",
         type=click.IntRange(64, MAX_IMGSZ),
+        metavar="N",
         help="The side of a training window.  [default: to suit the objects]",
     ),
-    click.option("--batch", type=click.IntRange(2, 4096), help="Windows a step, in each process."),
+    click.option("--batch", type=click.IntRange(2, 4096), metavar="N", help="Windows a step, in each process."),
     click.option("--lr", type=float, callback=_positive, help="The greatest learning rate."),
     click.option("--validate-every", type=click.IntRange(1), metavar="EPOCHS", help="How often to score on val."),
     bands_option,
     device_option,
-    click.option("--workers", type=click.IntRange(0, 256), help="Processes that prepare batches."),
+    click.option("--workers", type=click.IntRange(0, 256), metavar="N", help="Processes that prepare batches."),
 )
 
 

@@ -3,6 +3,7 @@ from typing import Any, get_args
 
 import click
 
+from rsedge.cli.help import GroupedCommand
 from rsedge.cli.progress import progress_bar
 from rsedge.errors import needs_extra
 from rsedge_train.architectures import ARCHITECTURES
@@ -11,7 +12,7 @@ from rsedge_train.recipes import RECIPES, AnchorMethod, BoxLossName, chances
 from rsedge_train.run_folder import LAST
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.option("--data", type=click.Path(path_type=Path), help="A folder of labelled images, or its data.yaml.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="A new folder.  [default: runs/train-N]")
 @click.option(
@@ -20,8 +21,10 @@ from rsedge_train.run_folder import LAST
     help="A bundled model, checkpoint, best.onnx or YOLOv5 .pt.  [default: the bundled model that suits the data]",
 )
 @click.option("--resume", is_flag=True, help="Carry on the run in --out, or the latest, with its own options.")
-@click.option("--recipe", type=click.Choice(list(RECIPES)), help="The defaults of the options below.")
-@click.option("--arch", type=click.Choice(list(ARCHITECTURES)), help="[default: that of --init, or aerial-n]")
+@click.option("--recipe", type=click.Choice(list(RECIPES)), help="A set of defaults: ours, or a paper's.")
+@click.option(
+    "--arch", type=click.Choice(list(ARCHITECTURES)), help="The architecture.  [default: that of --init, or aerial-n]"
+)
 @click.option("--attention/--no-attention", default=None, help="RCA in a YOLOv5; MAB in a YOLO-HR.")
 @click.option("--prune/--no-prune", "pruned", default=None, help="The first paper's shallower backbone.")
 @click.option("--anchors", type=click.Choice(get_args(AnchorMethod)), help="How anchors are fitted to the boxes.")
@@ -32,8 +35,10 @@ from rsedge_train.run_folder import LAST
     help="Only views from straight above are turned.  [default: told from the labels]",
 )
 @click.option("--augment", multiple=True, metavar="NAME=CHANCE", help="Set one augmentation, as in mosaic=0.5.")
-@click.option("--patience", type=click.IntRange(1), metavar="EPOCHS", help="Stop when this long without progress.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="On one CPU, one seed gives the same weights.")
+@click.option("--patience", type=click.IntRange(1), metavar="EPOCHS", help="Stop after this long with no gain.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="On one CPU, one seed gives the same weights."
+)
 @training_options
 def train(
     data: Path | None,
@@ -46,7 +51,10 @@ def train(
     workers: int | None,
     **options: Any,
 ) -> None:
-    """Train a detector, and print the path of its ONNX file."""
+    """Train a detector, and print the path of its ONNX file.
+
+    Only --data is needed: the starting model, the size and the length of the run are chosen to suit it.
+    """
     changes = given(options)
     if data is None and not resume:
         raise click.UsageError("Missing option '--data'")
