@@ -31,7 +31,6 @@ class JobGroup:
         names: Sequence[str],
         targets: Sequence[str],
         *,
-        bands: Sequence[int] | None = None,
         serve: str | None = None,
         other_inputs: Sequence[Path] = (),
         summary: str | None = None,
@@ -45,7 +44,7 @@ class JobGroup:
             sources: dict[int, Source] = {}
             for index, name in enumerate(names):
                 try:
-                    sources[index] = stack.enter_context(open_source(name, bands=bands))
+                    sources[index] = stack.enter_context(open_source(name))
                 except InputError as error:
                     self._fail(index, error)
             shown = [source.name for source in sources.values()]

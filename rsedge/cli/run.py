@@ -103,11 +103,10 @@ def command(
 
     if not (targets or summary or crops or serve or show or (sys.stdout and sys.stdout.isatty())):
         targets = ("-",)
-    inputs = [Path(path) for path in (options["model"], *telemetry, *survey_files) if path]
+    inputs = [Path(path) for path in (options["model"], options["names"], *telemetry, *survey_files) if path]
     group = JobGroup(
         source_names,
         targets,
-        bands=options["bands"],
         serve=serve,
         show=show,
         max_frames=max_frames,

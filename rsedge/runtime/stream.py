@@ -133,7 +133,8 @@ class Stream:
         if max_frames is not None and max_frames < 0:
             raise InputError(f"max_frames is {max_frames}. Give 0 or more, or None for all the frames")
         runtime = self._runtime
-        opened = source if isinstance(source, Source) else open_source(source, bands=runtime.bands)
+        opened = source if isinstance(source, Source) else open_source(source)
+        opened.bands = opened.bands or runtime.bands
         with opened, runtime.reading(opened):
             check_source(self._telemetry, self._poses, opened)
             if opened.live:

@@ -24,7 +24,7 @@ class Files(Source):
     def __init__(self, name: str, paths: list[Path], bands: Sequence[int] | None, left_out: Sequence[str] = ()) -> None:
         super().__init__(name)
         self.paths = paths
-        self._bands = bands
+        self.bands = bands
         self._unread: list[VideoFile] = []  # a lone video, opened to learn its length
         for problem in left_out:
             self._report_problem(problem)
@@ -59,14 +59,14 @@ class Files(Source):
 
     def _pages_of(self, path: Path, first_index: int) -> Iterator[Frame]:
         name, damage = public_name(path), list[str]()
-        frame = open_still(path, first_index, name, self._bands, damage.append)
+        frame = open_still(path, first_index, name, self.bands, damage.append)
         for problem in damage:
             self._report_problem(problem)
         if is_animated(path):
             self._report_problem(f"{name} is animated, and only its first picture is read. Convert it to a video")
         yield replace(frame, damaged=True) if damage else frame
         for count, directory in enumerate(frame.pixels.pages[1:] if isinstance(frame.pixels, GeoTiff) else (), 1):
-            page = GeoTiff(path, self._bands, directory)
+            page = GeoTiff(path, self.bands, directory)
             yield Frame(first_index + count, 0.0, f"{name}#{count + 1}", page.hw[1], page.hw[0], page, still=True)
 
     def _frames_of(self, path: Path, first_index: int) -> Iterator[Frame]:

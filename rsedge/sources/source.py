@@ -37,6 +37,7 @@ class Source(ABC):
     held_s = 0.0  # the part of a live frame's age that FFmpeg adds, however quickly the frame is taken
     paths: Sequence[Path] = ()  # the files that are read
     gpu: Gpu | None = None  # set it before iterating, to let video files be decoded into that GPU's memory
+    bands: Sequence[int] | None = None  # which to read of multi-band files. It too may be set before iterating
 
     def __init__(self, name: str) -> None:
         self.name = public_name(name)

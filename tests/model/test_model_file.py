@@ -9,8 +9,10 @@ import cv2
 import numpy as np
 import onnx
 import pytest
+from click.testing import CliRunner
 
 import rsedge
+from rsedge.cli import main
 from rsedge.errors import InputError
 from rsedge.export import ExportOptions, export_model
 from rsedge.model import MAX_CLASSES, load_model
@@ -64,6 +66,8 @@ def test_a_model_reads_the_bands_that_it_was_trained_on(tmp_path, where):
 
     assert sorted(np.column_stack([found.class_ids, found.boxes]).tolist()) == sorted(objects)
     assert rsedge.Runtime(path, device="cpu", bands=(1, 2, 3)).bands == (1, 2, 3)
+    run = CliRunner().invoke(main, ["run", "--model", str(path), "--source", str(tmp_path / "blue first.png")])
+    assert sorted([each["class_id"], *each["box"]] for each in json.loads(run.stdout)["detections"]) == sorted(objects)
 
 
 def test_opening_a_model_again_does_not_import_the_onnx_package(model):
