@@ -17,8 +17,8 @@ import numpy as np
 
 from rsedge.errors import InputError, RsedgeError
 from rsedge.imaging.frames import Frame, Raster
-from rsedge.runtime import Runtime
-from rsedge.runtime.auto_size import Probe, SizeFollower
+from rsedge.runtime import Runtime, Stream
+from rsedge.runtime.auto_size import Probe
 from rsedge.sources import open_source
 from rsedge.sources.names import public_name
 from rsedge.structures.layout import Layout
@@ -97,10 +97,10 @@ class _Layouts:
     latest: Layout
 
     def __init__(self, runtime: Runtime) -> None:
-        self._sizes = SizeFollower(runtime.framing)
+        self._stream = Stream(runtime)
 
     def __call__(self, frame: Frame, probe: Probe) -> Layout:
-        self.latest = layout = self._sizes.layout(frame, probe, lambda: None)
+        self.latest = layout = self._stream.layout_of(frame, probe)
         return layout
 
 

@@ -163,3 +163,10 @@ class Locator:
         if reason not in self._said and len(self._said) < _MAX_WARNINGS:
             self._said.add(reason)
             logger.warning("%s %s", what, reason)
+
+
+class QuietLocator(Locator):
+    """For those who were not asked for positions, and so have no reason to say why there are none."""
+
+    def _warn(self, what: str, reason: str) -> None:
+        pass

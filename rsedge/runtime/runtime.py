@@ -303,9 +303,10 @@ class Runtime:
 
     def _layout_alone(self, frame: Frame, probe: Probe, pose: "Pose | None" = None) -> Layout:
         def resolution() -> float | None:
-            from rsedge.geo.locator import Locator
+            from rsedge.geo.locator import QuietLocator
 
-            return Locator().resolution(frame, pose)
+            # A video's poses take a pass over its subtitles, or over all of it, which only a `Stream` makes.
+            return QuietLocator().resolution(frame, pose) if frame.still or pose else None
 
         return picture_layout(self.framing, frame, probe, resolution)
 

@@ -116,7 +116,7 @@ class Stream:
                 self._first_push = self._first_push or called_at
                 time = called_at - self._first_push if time is None else time
                 image = self._frame_of(image, pixel_format, time, captured_at)
-            return self._follow(self._runtime.detect_frame(image, partial(self._layout_of, pose=pose)), pose)
+            return self._follow(self._runtime.detect_frame(image, partial(self.layout_of, pose=pose)), pose)
 
     def run(
         self,
@@ -142,12 +142,16 @@ class Stream:
             else:
                 opened.gpu = runtime.backends.throughput.gpu
                 frames = islice(opened, max_frames)
-                detected = runtime.detect_frames(frames, self._layout_of, report=report, on_error=opened.on_error)
+                detected = runtime.detect_frames(frames, self.layout_of, report=report, on_error=opened.on_error)
             with closing(detected):
                 for result in self._until_closed(islice(detected, max_frames)):
                     with self._turn:
                         result = self._follow(result)
                     yield result
+
+    def layout_of(self, frame: Frame, probe: Probe, pose: "Pose | None" = None) -> Layout:
+        """How the network is to see the next frame. For files, this is called ahead of `_follow`."""
+        return self._sizes.layout(frame, probe, lambda: self._locator.resolution(frame, pose))
 
     def close(self) -> None:
         """Let go of the autopilot, if one was named. Safe to call twice."""
@@ -159,10 +163,6 @@ class Stream:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _layout_of(self, frame: Frame, probe: Probe, pose: "Pose | None" = None) -> Layout:
-        """For files, this is called ahead of `_follow`."""
-        return self._sizes.layout(frame, probe, lambda: self._locator.resolution(frame, pose))
 
     def _follow(self, result: Result, pose: "Pose | None" = None) -> Result:
         """All that comes after detection and depends on the frames before."""
@@ -187,7 +187,7 @@ class Stream:
             # A frame ages when the link drops while the consumer is busy. Never skipping two in a row keeps a link
             # that always lags from giving nothing at all.
             if not (just_skipped := bool(compiled) and not just_skipped and is_stale(frame)):
-                result = self._runtime.detect_frame(frame, self._layout_of)
+                result = self._runtime.detect_frame(frame, self.layout_of)
                 # The first of a size may have taken seconds, while the model was compiled for it.
                 just_skipped = (shape := (frame.height, frame.width, result.imgsz)) not in compiled and is_stale(frame)
                 compiled.add(shape)

@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 from rsedge import Pose, Runtime, Stream
+from rsedge.app.bench import benchmark
 from rsedge.backends.runner import Predictions
 from rsedge.imaging.frames import Frame
 from rsedge.model import Model, ModelInfo, ObjectSizes
 from rsedge.structures.boxes import iou
+from tests.geo.flights import HOVER, write_photo, write_subtitles
 from tests.ops.painted import BlobRunner, paint
 
 KNOWN = ObjectSizes(small=(16.0,), longest=60.0, metres_per_pixel=0.1)
@@ -153,3 +155,27 @@ def test_options_fix_or_bound_the_size(options, imgsz, tiled):
 def test_a_model_that_stores_no_sizes_runs_at_its_own():
     with runtime_for(info=replace(INFO, object_sizes=None)) as runtime:
         assert runtime.detect_frame(video([7])[0]).imgsz == 256
+
+
+def test_frames_that_stand_alone_read_no_subtitles_and_say_nothing_of_positions(tmp_path, caplog):
+    """As those of `pick` and `eval` do."""
+    empty = paint((360, 640), [])
+    (tmp_path / "a.mp4").touch()
+    write_subtitles(tmp_path / "a.srt", "bracketed gimbal", [HOVER] * 2)
+    write_photo(tmp_path / "b.jpg", empty, {"lat": 10, "lon": 20})
+    frames = [
+        Frame(0, 0.0, str(tmp_path / name), 640, 360, empty, still=name == "b.jpg") for name in ("a.mp4", "b.jpg")
+    ]
+
+    with runtime_for() as runtime, caplog.at_level("INFO"):
+        assert len(list(runtime.detect_frames(frames))) == 2
+
+    assert not caplog.messages
+
+
+def test_a_benchmark_takes_the_size_that_a_run_does(tmp_path):
+    write_photo(photo := tmp_path / "a.jpg", paint((360, 640), []), HOVER | {"height": 6, "pitch": -90})
+
+    with runtime_for() as runtime:
+        [result] = runtime.stream(photo)
+        assert max(benchmark(runtime, photo, frames=1).input_hw) == result.imgsz < INFO.imgsz
