@@ -3,9 +3,11 @@
 from rsedge.cuda.network import largest_batch
 from rsedge.model import MAX_SIDE, ModelInfo
 from rsedge.model.manifest import Profile
+from rsedge.ops.framing import Framing
 from rsedge.structures.layout import fit_input, round_up
 
-_WIDE_SIDE = 1920  # 1080p at full resolution, either way up. Each execution context reserves memory for it
+# 1080p and 4K at full resolution, either way up. Each execution context reserves memory for the largest input.
+_WIDE_SIDE, _MAX_AUTO_SIDE = 1920, 3840
 _TUNED_SIDE = 1280
 
 
@@ -14,6 +16,8 @@ def wide_profile(info: ModelInfo, input_hw: tuple[int, int] = (1, 1)) -> Profile
     if info.input_hw:
         return Profile(info.input_hw)
     side = _WIDE_SIDE
+    if info.object_sizes:  # `auto` grows the input as the aircraft climbs, and a build then would blind it
+        side = max(side, Framing(info, tile=False).allowed_size((MAX_SIDE, MAX_SIDE), _MAX_AUTO_SIDE))
     while side < max(info.imgsz, *input_hw):
         side *= 2
     side = min(round_up(side, info.stride), MAX_SIDE // info.stride * info.stride)

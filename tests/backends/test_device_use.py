@@ -20,7 +20,10 @@ from rsedge.backends.registry import GPU_RUNNERS
 from rsedge.cli import run
 from rsedge.cuda.memory import DeviceBuffer
 from rsedge.engines import Profile, build_engine
+from rsedge.engines.profiles import wide_profile
 from rsedge.errors import DeviceError, InputError, RsedgeError
+from rsedge.model import ObjectSizes
+from rsedge.ops.framing import Framing
 from rsedge.ops.tiling import tiled_layout
 from rsedge.structures.layout import fit_input, whole_layout
 from rsedge.structures.pixels import DeviceImage
@@ -133,6 +136,16 @@ def test_probes_a_ladder_of_sizes_tiles_and_batches_cost_two_builds(machine, bac
     backend.detect([FRAME] * 3, LAYOUT, RULE)
     backend.detect([FRAME] * 2, whole_layout(HW, (192, 320)), RULE)
     assert machine.calls["build"] == 2
+
+
+@pytest.mark.parametrize("imgsz", [640, 896, 1280])
+def test_the_first_engine_takes_every_size_that_auto_may_choose_later(imgsz):
+    info = replace(spot_model().info, imgsz=imgsz, object_sizes=ObjectSizes((16.0,) * 3, 400.0))
+    framing, hw = Framing(info), (2160, 3840)
+
+    layouts = [framing.layout_at(hw, framing.allowed_size(hw, size)) for size in range(100, 10_000, 100)]
+
+    assert all(wide_profile(info).takes(layout.input_hw) for layout in layouts)
 
 
 @pytest.mark.parametrize(
