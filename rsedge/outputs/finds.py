@@ -7,9 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from rsedge.errors import InputError
 from rsedge.outputs.records import detection_records, frame_flags, frame_record
 from rsedge.outputs.result import Result
+from rsedge.structures.boxes import SAME_OBJECT_IOU, overlaps
 
 Record: TypeAlias = dict[str, Any]  # a detection's fields, with those of its frame
 
@@ -98,6 +101,7 @@ class Finds:
     def update(self, result: Result) -> Iterator[list[Find]]:
         """The objects of this result, some thousands at a time. A new one has one sighting."""
         self._updates += 1
+        result = without_second_boxes(result)
         for track in filter(self._tracks.__contains__, result.withdrawn):
             self._tracks[track].is_withdrawn = True
         frame, still = frame_record(result.frame) | frame_flags(result), result.frame.still
@@ -142,6 +146,18 @@ class Catalogue:
 
     def counted(self) -> list[Find]:
         return [find for find in self.by_number.values() if not find.is_withdrawn]
+
+
+def without_second_boxes(result: Result) -> Result:
+    """NMS goes by class, so it can leave a car's box and a van's on one vehicle. A tracker sees to that itself."""
+    found = result.detections
+    if found.track_ids is not None or not len(found):
+        return result
+    rarer = np.flatnonzero(found.class_ids != np.bincount(found.class_ids).argmax())  # each pair has one of these
+    first, second, _ = overlaps(found.boxes[rarer], found.boxes, SAME_OBJECT_IOU)
+    first, keep = rarer[first], np.ones(len(found), np.bool_)
+    keep[np.maximum(first, second)[found.class_ids[first] != found.class_ids[second]]] = False
+    return replace(result, detections=found.select(keep))
 
 
 def check_tracked(result: Result, path: Path | str) -> None:

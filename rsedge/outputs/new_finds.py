@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rsedge.outputs.finds import without_second_boxes
 from rsedge.outputs.result import Result
 
 _WAIT_FOR_POSITION_S = 1.0
@@ -20,7 +21,7 @@ class NewFinds:
         """Results that hold only new objects. In an untracked picture, all are new."""
         found, now = result.detections, result.frame.time
         if found.track_ids is None:
-            return [result] if len(found) else []
+            return [without_second_boxes(result)] if len(found) else []
         ready = []
         for index, track in enumerate(found.track_ids.tolist()):
             if track < 0 or track in self._told:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from rsedge.outputs.finds import check_tracked
+from rsedge.outputs.finds import check_tracked, without_second_boxes
 from rsedge.outputs.result import Result
 from rsedge.outputs.rewritten import RewrittenOutput
 from rsedge.sources import Source
@@ -39,7 +39,7 @@ class Totals:
         self._period_s, self._began_s = 1.0, 0.0
 
     def add(self, result: Result) -> None:
-        found = result.detections
+        found = without_second_boxes(result).detections
         if result.tally is None:
             self._untracked.update(result.class_names[class_id] for class_id in found.class_ids.tolist())
         self._tally = result.tally or Tally(dict(self._untracked), seconds=self.frames)

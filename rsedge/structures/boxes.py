@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 # COCO's sizes, by a box's area in pixels of the source image.
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
+SAME_OBJECT_IOU = 0.6  # boxes that overlap by more are counted as one object, whatever their classes
 _PAIRS_AT_ONCE = 1 << 20
 
 

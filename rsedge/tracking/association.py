@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.structures.boxes import areas, centres, greedy_match, overlaps
+from rsedge.structures.boxes import SAME_OBJECT_IOU, areas, centres, greedy_match, overlaps
 from rsedge.structures.detections import Detections
 from rsedge.tracking.tracks import CONFIDENT, Tracks
 
@@ -14,7 +14,6 @@ _OTHER_CLASS_COST = 0.2
 _WIDE_MARGIN = 0.75  # in lengths of the object, on every side
 _TOP_SPEED = 12  # lengths a second: a car at 190 km/h
 _BORDER = 2.5  # in lengths of the object, from the frame's edge
-_DUPLICATE_IOU = 0.6
 _WEAK_DUPLICATE_IOU = 0.15  # a weak box that straddles two parked cars overlaps each by little more
 _MIN_STANDING_IOU = 0.1
 _REGISTRATION_ERROR = 0.002  # of a picture's longer side
@@ -50,11 +49,11 @@ def associate(tracks: Tracks, found: Detections, wh: tuple[int, int], now: float
     # Soft NMS leaves second boxes on an object, with lowered scores. They lie on a track that has been served.
     served = np.zeros(len(tracks), np.bool_)
     served[near[taken]] = True
-    duplicate = served[near] & (iou > np.where(weak & ~other_class, _WEAK_DUPLICATE_IOU, _DUPLICATE_IOU))
+    duplicate = served[near] & (iou > np.where(weak & ~other_class, _WEAK_DUPLICATE_IOU, SAME_OBJECT_IOU))
     spare = rows < 0
     spare[which[duplicate]] = False
     voters = np.full(len(found), -1)
-    same_object = duplicate & (iou > _DUPLICATE_IOU)
+    same_object = duplicate & (iou > SAME_OBJECT_IOU)
     voters[which[same_object]] = near[same_object]
     if spare.any():
         # A row of parked cars that comes into view one after another looks like one car that drives along it.
@@ -70,7 +69,7 @@ def associate_standing(tracks: Tracks, found: Detections, wh: tuple[int, int]) -
     """For photographs, between which only what stands still can be recognised."""
     better, worse, iou = overlaps(found.boxes, found.boxes, _WEAK_DUPLICATE_IOU)
     is_weak_twin = (found.scores[worse] < CONFIDENT) & (found.class_ids[better] == found.class_ids[worse])
-    is_second = (better < worse) & ((iou > _DUPLICATE_IOU) | is_weak_twin)
+    is_second = (better < worse) & ((iou > SAME_OBJECT_IOU) | is_weak_twin)
     rows, new = np.full(len(found), -1), np.ones(len(found), np.bool_)
     new[worse[is_second]] = False
     known = np.clip(tracks.resting_boxes(), 0, wh * 2)
@@ -79,7 +78,7 @@ def associate_standing(tracks: Tracks, found: Detections, wh: tuple[int, int]) -
         which, near = pair_standing(found.boxes[choosers], known[free], max(wh))
         rows[choosers[which]], free = free[near], np.delete(free, near)
     voters = rows.copy()
-    seconds = is_second & (iou > _DUPLICATE_IOU) & (rows[worse] < 0)
+    seconds = is_second & (iou > SAME_OBJECT_IOU) & (rows[worse] < 0)
     voters[worse[seconds]] = rows[better[seconds]]
     return Association(rows, new & (rows < 0), voters)
 
@@ -140,6 +139,6 @@ def _widened(boxes: NDArray[Any]) -> NDArray[Any]:
 def _without_duplicates(found: Detections, new: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Of two boxes on one new object, only the better starts a track."""
     if len(which := np.flatnonzero(new)) > 1:
-        better, worse, _ = overlaps(found.boxes[which], found.boxes[which], _DUPLICATE_IOU)
+        better, worse, _ = overlaps(found.boxes[which], found.boxes[which], SAME_OBJECT_IOU)
         new[which[worse[better < worse]]] = False
     return new
