@@ -4,27 +4,15 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rsedge.batch.records import pack, parts_of
-from rsedge.imaging.frames import Frame, Raster
+from rsedge.batch.records import parts_of
+from rsedge.imaging.frames import Frame
 from rsedge.imaging.raster import GeoTiff
 from rsedge.outputs.result import Result
 from rsedge.runtime import Runtime
 from rsedge.runtime.auto_size import LayoutOf, Probe
-from rsedge.runtime.large_raster import detect_views, merge_views
 from rsedge.sources.files import Files
 from rsedge.structures.detections import Detections
 from rsedge.structures.layout import Layout
-
-
-class PartsRuntime(Runtime):
-    """Detects a large raster in two steps, which together give what `detect_frame` does."""
-
-    def detect_part(self, raster: Raster, layout: Layout, part: int) -> bytes:
-        views, suppression = parts_of(layout)[part], self._suppression_of(layout)
-        return pack(detect_views(raster, views, layout.input_hw, self.backends.throughput, suppression))
-
-    def merge_parts(self, layout: Layout, candidates: Iterable[Detections]) -> Detections:
-        return self._wanted(merge_views(layout, candidates, self._suppression_of(layout)))
 
 
 class ShareOut(Exception):

@@ -19,16 +19,17 @@ from typing import Any
 
 from rsedge.app.summary import Summary
 from rsedge.batch.archive import Item, shown
-from rsedge.batch.detectors import DetectedFiles, PartsRuntime, Recorder, Replayer, ShareOut
+from rsedge.batch.detectors import DetectedFiles, Recorder, Replayer, ShareOut
 from rsedge.batch.ledger import OBJECTS
 from rsedge.batch.outputs import ObjectsOutput, output_for
-from rsedge.batch.records import Counts, Record, pack, read_record, unpack
+from rsedge.batch.records import Counts, Record, pack, parts_of, read_record, unpack
 from rsedge.batch.settings import Settings, key_of_model
 from rsedge.errors import DeviceError, RsedgeError
 from rsedge.imaging.raster import GeoTiff
 from rsedge.outputs.result import Result
 from rsedge.outputs.totals import Totals
-from rsedge.runtime import Stream
+from rsedge.runtime import Runtime, Stream
+from rsedge.runtime.large_raster import detect_views, merge_views
 from rsedge.runtime.settings import model_for
 from rsedge.sources import Source
 from rsedge.sources.files import Files
@@ -41,7 +42,7 @@ from rsedge.version import __version__
 _MAX_WARNINGS = 100  # of one item
 _SAID_OF_EVERY_FILE = ("rsedge.geo", "rsedge.telemetry", "rsedge.runtime.auto_size")
 _messages: ContextVar[list[logging.LogRecord]] = ContextVar("messages")
-_runtimes: dict[Path, PartsRuntime] = {}
+_runtimes: dict[Path, Runtime] = {}
 _preparing = threading.Lock()
 
 
@@ -89,7 +90,7 @@ class Task:
                 model = model_for(options.pop("model", None), options.pop("names", None))
                 if key_of_model(model) != settings.model_key:
                     raise RsedgeError(f"{worker} finds another model at {model.path} than this batch began with")
-                runtime = PartsRuntime(model, **options)
+                runtime = Runtime(model, **options)
                 Stream(runtime, camera=settings.camera, survey=settings.survey).close()
                 _runtimes[self.scratch] = runtime
         self._runtime, self._staged = _runtimes[self.scratch], self.scratch / uuid.uuid4().hex
@@ -118,9 +119,12 @@ class Task:
 
     def _detect_part(self) -> Outcome:
         assert self.layout is not None and self.part is not None
-        bands = self._runtime.bands and tuple(self._runtime.bands)
+        runtime, layout = self._runtime, self.layout
+        bands = runtime.bands and tuple(runtime.bands)
         raster = _open_raster(self.settings.source / self.item.name, self.item.version, bands)
-        return Outcome(candidates=self._runtime.detect_part(raster, self.layout, self.part))
+        views, suppression = parts_of(layout)[self.part], runtime.suppression_at(layout)
+        found = detect_views(raster, views, layout.input_hw, runtime.backends.throughput, suppression)
+        return Outcome(candidates=pack(found))
 
     def _follow(self) -> Outcome:
         """As `rsedge run` does for this source alone, so that no result depends on what a worker did before."""
@@ -165,7 +169,7 @@ class Task:
                 lambda photo: unpack(read_record(records[photo]).detections),
             )
         elif layout is not None:
-            merged = [runtime.merge_parts(layout, self._candidates())]
+            merged = [runtime.select_classes(merge_views(layout, self._candidates(), runtime.suppression_at(layout)))]
             source = DetectedFiles(str(path), [path], runtime.bands, lambda path: merged)
         else:
             return Files(str(path), [path], runtime.bands), Recorder(runtime, may_share=self.item.kind == "scene")

@@ -258,6 +258,17 @@ class Runtime:
                 self._sources.discard(source)
                 self._cameras -= source.live
 
+    def suppression_at(self, layout: Layout) -> Suppression:
+        """A model that needs no NMS still reports an object once in each tile that sees it."""
+        if len(layout.views) > 1 and self._nms_is_default and self.suppression.method == "none":
+            return replace(self.suppression, method="soft")
+        return self.suppression
+
+    def select_classes(self, found: Detections) -> Detections:
+        """Those of `classes`."""
+        wanted = self._wanted_ids
+        return found if wanted is None else found.select(np.isin(found.class_ids, wanted))
+
     def close(self) -> None:
         """End every stream and release the device. Safe to call twice, and while other threads detect."""
         with self._lock:
@@ -298,8 +309,8 @@ class Runtime:
             layout = self.framing.layout(hw, still=True)
             backend = self.backends.for_views(len(places) * len(layout.views))
             batch = [pictures[place] for place in places]
-            found.update(zip(places, backend.detect(batch, layout, self._suppression_of(layout)), strict=True))
-        return [self._wanted(found[place]) for place in range(len(pictures))]
+            found.update(zip(places, backend.detect(batch, layout, self.suppression_at(layout)), strict=True))
+        return [self.select_classes(found[place]) for place in range(len(pictures))]
 
     def _layout_alone(self, frame: Frame, probe: Probe, pose: "Pose | None" = None) -> Layout:
         def resolution() -> float | None:
@@ -331,15 +342,5 @@ class Runtime:
 
     def _finish(self, job: "_FrameJob", layout_of: LayoutOf | None) -> Result:
         layout = job.layout or (layout_of or self._layout_alone)(job.frame, job.probe)
-        found = self._wanted(job.detect(layout, self._suppression_of(layout)))
+        found = self.select_classes(job.detect(layout, self.suppression_at(layout)))
         return Result(job.frame, found, self.class_names, layout.tiles, layout.imgsz)
-
-    def _suppression_of(self, layout: Layout) -> Suppression:
-        """A model that needs no NMS still reports an object once in each tile that sees it."""
-        if len(layout.views) > 1 and self._nms_is_default and self.suppression.method == "none":
-            return replace(self.suppression, method="soft")
-        return self.suppression
-
-    def _wanted(self, found: Detections) -> Detections:
-        wanted = self._wanted_ids
-        return found if wanted is None else found.select(np.isin(found.class_ids, wanted))
