@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from rsedge.errors import InputError
 from rsedge.util.text_tables import printable
 
-MAX_CLASSES = 10_000
-
 
 @dataclass(frozen=True, eq=False)
 class Sample:

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rsedge.datasets.dataset import MAX_CLASSES
 from rsedge.datasets.labels import Label, LabelError, box_around, excerpt, numbers, read_lines, whole_number
+from rsedge.model import MAX_CLASSES
 
 NWPU_CLASSES = (
     "airplane",

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rsedge.datasets.dataset import MAX_CLASSES, Sample, class_key, tidy_name
+from rsedge.datasets.dataset import Sample, class_key, tidy_name
 from rsedge.datasets.labels import Box, Entry, Label, LabelError, Listing, Problems
 from rsedge.errors import InputError
 from rsedge.imaging.images import ImageHeader, read_header
+from rsedge.model import MAX_CLASSES
 
 _ROUNDING_PIXELS = 0.5  # an overshoot that is not worth a mention
 _CENTRE_SLACK = 0.1  # how far outside its image a box's centre may lie, as a share of the image's side

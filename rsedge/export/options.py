@@ -8,9 +8,8 @@ from typing import Literal
 from rsedge.errors import InputError
 from rsedge.export.verdict import DEFAULT_MAX_DROP
 from rsedge.imaging.bands import Bands
+from rsedge.model.manifest import MAX_BATCH
 from rsedge_calibration import Method
-
-MAX_BATCH = 256
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 METADATA_KEY = "rsedge"
 LOGITS, PRIORS = "decode.logits", "decode.priors"  # in a model that rsedge trained, the tensors that decoding reads
-MAX_CLASSES = 4096
+MAX_CLASSES = 10_000
 MAX_SIDE = 8192
 
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]

@@ -14,7 +14,6 @@ import torch
 from rsedge.datasets import Dataset, load_dataset
 from rsedge.errors import InputError
 from rsedge.evaluation import frames_of
-from rsedge.model import MAX_CLASSES
 from rsedge.util.progress import ProgressFn, no_progress
 from rsedge_train.checkpoints import RunState, detector_for, load_checkpoint
 from rsedge_train.data.batches import Batches
@@ -137,8 +136,6 @@ def resume(
 def _open(data: Path | Dataset, report: ProgressFn) -> tuple[Dataset, str]:
     """The data set, and where to find it again."""
     dataset = data if isinstance(data, Dataset) else load_dataset(data, report)
-    if len(dataset.class_names) > MAX_CLASSES:
-        raise InputError(f"{dataset.root} has {len(dataset.class_names):,} classes; a model holds {MAX_CLASSES:,}")
     if len(dataset.split("all")) == 1 and "train" not in dataset.splits:
         raise InputError(f"{dataset.root} has one image. Training needs another, to validate on")
     for split in ("train", "val"):
