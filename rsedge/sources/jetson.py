@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import cache
-from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 from rsedge.errors import InputError
@@ -13,6 +13,8 @@ from rsedge.sources.gstreamer import GstPipeline, has_element
 from rsedge.sources.source import DecodedFrame
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _RELEASE_FILE = Path("/etc/nv_tegra_release")
 _HARDWARE_CODECS = ("h264", "hevc", "vp9")
@@ -43,13 +45,23 @@ def rtsp_pipeline(address: str) -> list[str]:
     return [*source, "!", "application/x-rtp,media=video", "!", *_DECODE]
 
 
-def decode_file(path: Path) -> Iterator[DecodedFrame] | None:
-    """The file's pictures from the hardware decoder, or None, with a warning, if it will not take them."""
+def decode_file(path: Path) -> Iterator[DecodedFrame]:
     # The file comes as standard input, so that its name never meets GStreamer's parser.
     with path.open("rb") as file:
-        pictures = GstPipeline(["filesrc", "location=/dev/stdin", "!", *_DECODE], stdin=file).pictures()
+        return GstPipeline(["filesrc", "location=/dev/stdin", "!", *_DECODE], stdin=file).pictures()
+
+
+def with_fallback(name: str, hardware: Iterator[T], software: Iterable[T]) -> Generator[T, None, None]:
+    """The hardware's pictures. If it gives none and the CPU does, those, with a warning."""
     try:
-        return chain([next(pictures)], pictures)
+        first = next(hardware)
     except InputError as error:
-        logger.warning("The hardware decoder refused %s, so the CPU decodes it: %s", path, error)
-        return None
+        refusal = str(error)
+    else:
+        yield first
+        yield from hardware
+        return
+    for count, picture in enumerate(software):
+        if not count:
+            logger.warning("The hardware decoder refused %s, so the CPU decodes it: %s", name, refusal)
+        yield picture

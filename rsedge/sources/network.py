@@ -1,6 +1,5 @@
 """Streams that come over a network."""
 
-import logging
 import math
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,8 +15,6 @@ from rsedge.sources.live import Connection, LiveSource
 from rsedge.sources.names import normalized, public_name
 from rsedge.sources.receiving import receive
 from rsedge.sources.source import Source
-
-logger = logging.getLogger(__name__)
 
 _SCHEMES = ("rtsp", "udp", "rtp", "tcp", "rtmp", "http", "csi")
 # TCP first, since lost packets smear the picture. Sound is not asked for.
@@ -42,7 +39,10 @@ def open_address(address: str) -> Source:
         # Nothing tells a wrong port from an aircraft that has not taken off, so a listener waits.
         return LiveSource(address, lambda: receive_datagrams(address, name), patience_s=math.inf)
     if scheme == "rtsp" and jetson.has_decoder():
-        return LiveSource(address, lambda: _receive_in_hardware(address, name))
+        return LiveSource(
+            address,
+            lambda: jetson.with_fallback(name, _receive_in_hardware(address), _receive_from_server(address, name)),
+        )
     return LiveSource(address, lambda: _receive_from_server(address, name))
 
 
@@ -53,18 +53,6 @@ def _receive_from_server(address: str, name: str) -> Connection:
         raise InputError(f"{name} refused the login. Give it as user:password@host, and check both") from None
 
 
-def _receive_in_hardware(address: str, name: str) -> Connection:
-    """Through a Jetson's decoder. If that gives nothing and FFmpeg does get pictures, FFmpeg's are used."""
-    pictures = GstPipeline(jetson.rtsp_pipeline(address)).pictures()
-    try:
-        first = next(pictures)
-    except InputError as error:
-        refusal = str(error)
-    else:
-        yield first
-        yield from pictures
-        raise ConnectionError("the stream ended")
-    for count, picture in enumerate(_receive_from_server(address, name)):
-        if not count:
-            logger.warning("The hardware decoder refused %s, so the CPU decodes it: %s", name, refusal)
-        yield picture
+def _receive_in_hardware(address: str) -> Connection:
+    yield from GstPipeline(jetson.rtsp_pipeline(address)).pictures()
+    raise ConnectionError("the stream ended")

@@ -142,16 +142,17 @@ class VideoFile:
         frames = (frame for packet in packets for frame in decoder.decode(packet) or ())
         if (first := next(frames, None)) is None:
             return
-        if jetson.can_decode(self._stream.codec_context.name) and (hardware := jetson.decode_file(self._path)):
-            aspect = decoder.pixel_aspect(first.rotation)
-            yield from (
-                DecodedFrame(each.time, upright(cast(Yuv420, each.pixels), first.rotation), aspect) for each in hardware
-            )
-            for packet in filter(None, packets):  # read without decoding, to learn whether the file is whole
-                decoder.inspect(packet)
-            return
-        yield decoder.picture(first)
-        yield from map(decoder.picture, frames)
+        pictures: Iterator[DecodedFrame] = map(decoder.picture, chain([first], frames))
+        if jetson.can_decode(self._stream.codec_context.name):
+            pictures = jetson.with_fallback(self.name, self._decoded_by_jetson(first.rotation, packets), pictures)
+        yield from pictures
+
+    def _decoded_by_jetson(self, rotation: float, packets: Iterator[Packet | None]) -> Iterator[DecodedFrame]:
+        aspect = self._decoder.pixel_aspect(rotation)
+        for each in jetson.decode_file(self._path):
+            yield DecodedFrame(each.time, upright(cast(Yuv420, each.pixels), rotation), aspect)
+        for packet in filter(None, packets):  # read without decoding, to learn whether the file is whole
+            self._decoder.inspect(packet)
 
     def _packets(self) -> Iterator[Packet]:
         """The video's packets. Notes how far into the file they reach."""
