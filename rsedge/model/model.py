@@ -39,7 +39,7 @@ Positive: TypeAlias = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
 class ObjectSizes:
     """The sizes that a model was trained on, as the longer sides of boxes in pixels of its input."""
 
-    small: tuple[Annotated[float, Meta(ge=0, le=MAX_SIDE)], ...]  # each class's lower quartile; 0 if it had no objects
+    usual: tuple[Annotated[float, Meta(ge=0, le=MAX_SIDE)], ...]  # what to bring each class to; 0 if it had no objects
     longest: Positive
     metres_per_pixel: Positive | None = None  # the ground resolution that gives such sizes, where that is known
 
@@ -72,7 +72,7 @@ class ModelInfo:
     max_batch: Annotated[int, Meta(ge=1)] | None = None
 
     def __post_init__(self) -> None:
-        if self.object_sizes and len(self.object_sizes.small) != len(self.class_names):
+        if self.object_sizes and len(self.object_sizes.usual) != len(self.class_names):
             raise ValueError("object_sizes must have a size for each class")
 
     @property

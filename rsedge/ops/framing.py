@@ -20,7 +20,7 @@ Imgsz: TypeAlias = int | tuple[int, int] | Literal["auto"] | None
 _MIN_SIZE = 0.25
 _FIRST_SIZES = (1, 1.5)
 _MAX_WHOLE, _TILE = 3, 1.5
-_MAX_ENLARGEMENT = 2.4
+_MAX_ENLARGEMENT = 2
 _NOTABLE_SHRINK = 2
 
 
@@ -52,7 +52,7 @@ class Framing:
 
     def allowed_size(self, source_hw: tuple[int, int], size: float) -> int:
         """The nearest that `auto` may use."""
-        greatest = max(_MAX_ENLARGEMENT * max(source_hw), self.info.imgsz)
+        greatest = max(_MAX_ENLARGEMENT * max(source_hw), _FIRST_SIZES[1] * self.info.imgsz)
         nearest = nearest_size(min(max(size, _MIN_SIZE * self.info.imgsz), greatest), self.info.imgsz)
         return min(nearest, self._max_whole) if self._tile is False else nearest
 

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsedge.model import ObjectSizes
+from rsedge.model import ModelInfo
 from rsedge.structures.detections import Detections
 
 _STEPS = (1, 1.25, 1.5)  # the sizes in an octave. There are few, since each is compiled for
-_SMALL_SHARE = 0.25  # of a picture's objects, how many may be smaller than their class's small ones in training
-_GAIN = 1.0
+_SMALL_SHARE = 0.25  # of a picture's objects, how many may be smaller than is usual for their class
 _LARGE_SHARE = 0.05  # and how many may be longer than any that the model knows
 _ENLARGING_POWER = 0.7
 
@@ -26,21 +25,24 @@ class Evidence(NamedTuple):
     weight: float  # about 0.5 for each object of which the model is sure
 
 
-def weigh(found: Detections, known: ObjectSizes, conf: float) -> Evidence:
-    """A detection counts for what it scores above `conf`."""
-    weights = found.scores - conf
+def weigh(found: Detections, info: ModelInfo, side: int) -> Evidence:
+    """For a picture whose longer side is `side`. A detection counts for what it scores above the model's threshold."""
+    known, weights = info.object_sizes, found.scores - info.conf
+    assert known is not None
     lengths = (found.boxes[:, 2:] - found.boxes[:, :2]).max(axis=1, initial=0)
-    small = np.array(known.small)[found.class_ids]
-    counted = (weights > 0) & (lengths > 0) & (small > 0)
+    usual = np.array(known.usual)[found.class_ids]
+    counted = (weights > 0) & (lengths > 0) & (usual > 0)
     if not counted.any():
         return Evidence(1.0, 0.0)
-    weights, lengths, small = weights[counted], lengths[counted], small[counted]
+    weights, lengths, usual = weights[counted], lengths[counted], usual[counted]
 
     def exceeded_by(share: float, values: NDArray[np.floating]) -> float:
         order = np.argsort(-values, kind="stable")
         return float(values[order[np.searchsorted(weights[order].cumsum(), share * weights.sum())]])
 
-    scale = worthwhile(_GAIN * exceeded_by(_SMALL_SHARE, small / lengths))
+    scale = worthwhile(exceeded_by(_SMALL_SHARE, usual / lengths))
+    # Below the model's own size there is little time to save, and people beside large cars would be lost.
+    scale = max(scale, math.sqrt(scale * info.imgsz / side))
     return Evidence(min(scale, known.longest / exceeded_by(_LARGE_SHARE, lengths)), float(weights.sum()))
 
 

@@ -45,9 +45,8 @@ def survey(framing: Framing, hw: tuple[int, int], probe: Probe, resolution: Reso
     def look(size: float) -> Evidence:
         layout = framing.layout_at(hw, framing.allowed_size(hw, size))
         step = math.ceil(len(layout.views) / _MAX_PROBE_TILES)
-        scale, weight = weigh(
-            probe(replace(layout, views=layout.views[(step // 2 + turn) % step :: step])), known, framing.info.conf
-        )
+        sample = replace(layout, views=layout.views[(step // 2 + turn) % step :: step])
+        scale, weight = weigh(probe(sample), framing.info, max(hw))
         # Not the whole factor: false detections grow with the area too.
         return Evidence(scale, weight * step**0.5)
 
@@ -105,8 +104,7 @@ class SizeFollower:
         return self._layout
 
     def _still_suits(self, layout: Layout, probe: Probe) -> bool:
-        assert self._framing.object_sizes is not None
-        scale, weight = weigh(probe(layout), self._framing.object_sizes, self._framing.info.conf)
+        scale, weight = weigh(probe(layout), self._framing.info, max(layout.source_hw))
         size = self._framing.allowed_size(layout.source_hw, scale * max(layout.source_hw))
         return weight >= _AMPLE and _is_near(size, self._wanted)
 

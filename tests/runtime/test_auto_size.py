@@ -17,7 +17,7 @@ from rsedge.structures.boxes import iou
 from tests.geo.flights import HOVER, write_photo, write_subtitles
 from tests.ops.painted import BlobRunner, paint
 
-KNOWN = ObjectSizes(small=(16.0,), longest=60.0, metres_per_pixel=0.1)
+KNOWN = ObjectSizes(usual=(16.0,), longest=60.0, metres_per_pixel=0.1)
 INFO = ModelInfo(("thing",), imgsz=256, stride=32, object_sizes=KNOWN)
 
 
