@@ -50,6 +50,13 @@ def build_engine(
     path = Path(path)
     if path.suffix.lower() != ".engine":
         raise InputError(f"An engine's name must end in .engine, and {path} does not")
+    engine = replace(checked_engine(model, profile, index=index, plugin=plugin, report=report), path=path)
+    save_engine(engine)
+    return engine
+
+
+def checked_engine(model: Model, profile: Profile, *, index: int, plugin: bool, report: ProgressFn) -> Engine:
+    """What `build_engine` writes, in memory."""
     _check_profile(model, profile)
     gpu = ready_gpu(index)
     require_tensorrt(gpu)
@@ -59,13 +66,12 @@ def build_engine(
             log.warning("The engine %s failed: %s. Trying one %s.", *failures[-1], attempt.name)
         try:
             with current_context(gpu), no_capture():
-                engine = _build(model, attempt, path, profile, gpu, report)
+                engine = _build(model, attempt, profile, gpu, report)
                 report("Checking the engine", 0, None)
                 check.run(engine, gpu)
         except DeviceError as error:
             failures.append((attempt.name, error))
         else:
-            save_engine(engine)
             return engine
     name, last = failures[-1]
     raise (WrongResultsError if isinstance(last, WrongResultsError) else RunnerError)(
@@ -107,7 +113,7 @@ def _attempts(model: Model, plugin: Suppression | None) -> Iterator[_Attempt]:
         yield _Attempt("in INT8 with FP32 between its layers", model.graph, None)
 
 
-def _build(model: Model, attempt: _Attempt, path: Path, profile: Profile, gpu: Gpu, report: ProgressFn) -> Engine:
+def _build(model: Model, attempt: _Attempt, profile: Profile, gpu: Gpu, report: ProgressFn) -> Engine:
     graph, info = copy.deepcopy(attempt.graph), model.info
     if attempt.plugin:
         append_plugin(graph, attempt.plugin)
@@ -116,4 +122,4 @@ def _build(model: Model, attempt: _Attempt, path: Path, profile: Profile, gpu: G
     manifest = Manifest(tensorrt_version(), str(gpu), str(model.path), profile, attempt.plugin, len(plan), digest)
     imgsz = min(info.imgsz, *profile.input_hw) if profile.tuned_hw else max(profile.input_hw)
     input_hw = info.input_hw if profile.flexible else profile.input_hw
-    return Engine(path, replace(info, imgsz=imgsz, input_hw=input_hw, ranges={}, training={}), plan, manifest)
+    return Engine(model.path, replace(info, imgsz=imgsz, input_hw=input_hw, ranges={}, training={}), plan, manifest)

@@ -1,19 +1,20 @@
 """Engines that the runtime builds for itself, kept between runs."""
 
-import hashlib
+import json
 import logging
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import asdict
+from functools import partial
+
+import msgspec
 
 from rsedge.cuda.context import Gpu
-from rsedge.engines.builder import build_engine
+from rsedge.engines.builder import checked_engine
 from rsedge.engines.execution import LoadedEngine
 from rsedge.engines.library import tensorrt_version
-from rsedge.errors import InputError, RunnerError, WrongResultsError
+from rsedge.errors import RunnerError, WrongResultsError
 from rsedge.model import Model
-from rsedge.model.manifest import Engine, Profile, load_engine, save_engine
-from rsedge.util.files import cache_dir, write_atomically
+from rsedge.model.manifest import Engine, Manifest, Profile
+from rsedge.util import cache
 from rsedge.util.progress import ProgressFn, no_progress
 from rsedge.version import __version__
 
@@ -25,47 +26,44 @@ def cached_engine(model: Model, profile: Profile, gpu: Gpu, report: ProgressFn =
 
     Its GPU must be current. An error in `report` ends the wait or the build.
     """
-    path = cache_path(model, profile, gpu)
-    if engine := _load(path, gpu):
+    key = engine_key(model, profile, gpu)
+    if engine := _load(key, model, gpu):
         return engine
-    from filelock import FileLock, Timeout
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    while True:
-        report("Waiting for the engine", 0, None)
-        with suppress(Timeout), FileLock(path.with_suffix(".lock"), timeout=0.2):
-            return _load(path, gpu) or LoadedEngine(_build(model, path, profile, gpu, report), gpu)
+    with cache.locked(key, partial(report, "Waiting for the engine", 0, None)):
+        return _load(key, model, gpu) or LoadedEngine(_build(key, model, profile, gpu, report), gpu)
 
 
 def add_to_cache(model: Model, engine: Engine, gpu: Gpu) -> None:
-    """Spare a later run of `model`'s ONNX file the build that an export has just done."""
-    with suppress(OSError):
-        save_engine(replace(engine, path=cache_path(model, engine.manifest.profile, gpu)))
+    described = json.dumps(asdict(engine.manifest)).encode()
+    cache.store(engine_key(model, engine.manifest.profile, gpu), described + b"\n" + engine.content)
 
 
-def cache_path(model: Model, profile: Profile, gpu: Gpu) -> Path:
-    """The model's content holds its weights, precision and INT8 ranges, so a change in any gives another path."""
-    key = hashlib.sha256(model.content)
-    key.update(f"{profile!r} {gpu} {tensorrt_version()} {__version__}".encode())
-    return cache_dir() / "engines" / f"{key.hexdigest()[:32]}.engine"
+def engine_key(model: Model, profile: Profile, gpu: Gpu) -> str:
+    """The model's content holds its weights, precision and INT8 ranges, so a change in any gives another key."""
+    versions = tensorrt_version(), __version__
+    return cache.key_of(model.content, profile, str(gpu), versions, packages=(__package__, "rsedge.model"))
 
 
-def _load(path: Path, gpu: Gpu) -> LoadedEngine | None:
+def _load(key: str, model: Model, gpu: Gpu) -> LoadedEngine | None:
+    if (entry := cache.load(key)) is None:
+        return None
+    described, _, plan = entry.partition(b"\n")
     try:
-        return LoadedEngine(load_engine(path), gpu)
-    except (InputError, RunnerError):
+        return LoadedEngine(Engine(model.path, model.info, plan, msgspec.json.decode(described, type=Manifest)), gpu)
+    except RunnerError:
         return None
 
 
-def _build(model: Model, path: Path, profile: Profile, gpu: Gpu, report: ProgressFn) -> Engine:
+def _build(key: str, model: Model, profile: Profile, gpu: Gpu, report: ProgressFn) -> Engine:
     # Wrong results would be as wrong the next time, after the same minutes. Other failures, such as of memory, pass.
-    failure = path.with_suffix(".failed")
-    if failure.is_file():
-        raise WrongResultsError(f"{failure.read_text('utf-8', 'replace')}. To try again, delete {failure}")
+    failed = cache.key_of(key, "failed", packages=())
+    if failure := cache.load(failed):
+        raise WrongResultsError(f"{failure.decode()}. To try again, delete {cache.path_of(failed)}")
     log.info("Building a TensorRT engine for %s. This can take minutes, and is done once.", profile)
     try:
-        return build_engine(model, path, profile, index=gpu.index, plugin=False, report=report)
+        engine = checked_engine(model, profile, index=gpu.index, plugin=False, report=report)
     except WrongResultsError as error:
-        with suppress(OSError):
-            write_atomically(failure, str(error).encode("utf-8", "replace"))
+        cache.store(failed, str(error).encode("utf-8", "replace"))
         raise
+    add_to_cache(model, engine, gpu)
+    return engine

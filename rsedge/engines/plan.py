@@ -1,8 +1,7 @@
 """Calling TensorRT's builder. Precision is written in the graph, so TensorRT 10.3 to 11 take the same calls."""
 
-import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from rsedge.cuda.context import Gpu
@@ -11,7 +10,7 @@ from rsedge.engines.monitor import reporting
 from rsedge.errors import RunnerError
 from rsedge.model import ModelInfo
 from rsedge.model.manifest import Profile
-from rsedge.util.files import cache_dir, write_atomically
+from rsedge.util import cache
 from rsedge.util.progress import ProgressFn
 
 if TYPE_CHECKING:
@@ -66,14 +65,12 @@ def _configure_rtx(config: Any, gpu: Gpu) -> None:
 @contextmanager
 def _timing_cache(config: Any, gpu: Gpu) -> Iterator[None]:
     """Reuse the timings of layers that earlier builds measured. A cache that is of no use costs only time."""
-    key = hashlib.sha256(f"{gpu} {tensorrt_version()}".encode()).hexdigest()[:16]
-    path = cache_dir() / "engines" / f"{key}.timing"
-    for saved in (path.read_bytes() if path.is_file() else b"", b""):
+    key = cache.key_of("timings", str(gpu), tensorrt_version(), packages=())
+    for saved in (cache.load(key) or b"", b""):
         timings = config.create_timing_cache(saved)
         if timings is not None and config.set_timing_cache(timings, ignore_mismatch=False):
             break
     take_errors()
     yield
     if (timings := config.get_timing_cache()) is not None and (measured := timings.serialize()) is not None:
-        with suppress(OSError):
-            write_atomically(path, bytes(measured))
+        cache.store(key, bytes(measured))

@@ -2,13 +2,12 @@
 
 import logging
 import shlex
-import tempfile
-from pathlib import Path
 
 from rsedge.backends.devices import parse_device, why_no_gpu
 from rsedge.backends.registry import GPU_RUNNERS
 from rsedge.cuda.context import find_gpu
-from rsedge.engines import Profile, build_engine
+from rsedge.engines import Profile
+from rsedge.engines.builder import checked_engine
 from rsedge.engines.cache import add_to_cache
 from rsedge.engines.profiles import wide_profile
 from rsedge.errors import DeviceError, RunnerError
@@ -43,9 +42,7 @@ class Device:
         if self.why_no_engine:
             return None
         try:
-            with tempfile.TemporaryDirectory(prefix="rsedge-") as scratch:
-                path = Path(scratch, "candidate.engine")
-                return build_engine(model, path, self._profile(model), index=self._index, report=report)
+            return checked_engine(model, self._profile(model), index=self._index, plugin=True, report=report)
         except RunnerError as error:
             if required or (self._kind == "cuda" and GPU_RUNNERS["onnxruntime-cuda"].why_not(self._index)):
                 raise

@@ -2,8 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -31,7 +31,7 @@ def key_of(*parts: object, packages: Iterable[str]) -> str:
 def load(key: str) -> bytes | None:
     """What was stored under the key, unless it is missing or damaged."""
     try:
-        with (path := _folder() / key).open("rb") as entry:
+        with (path := path_of(key)).open("rb") as entry:
             digest, content = entry.read(_DIGEST_BYTES), entry.read()
     except _UNUSABLE:
         return None
@@ -42,10 +42,33 @@ def load(key: str) -> bytes | None:
 
 def store(key: str, content: bytes) -> None:
     try:
-        write_atomically(_folder() / key, hashlib.sha256(content).digest() + content)
+        write_atomically(path_of(key), hashlib.sha256(content).digest() + content)
         _trim()
     except _UNUSABLE as error:
         logger.debug("The cache cannot be written, so the next start will be as slow as this one: %s", error)
+
+
+def path_of(key: str) -> Path:
+    return _folder() / key
+
+
+@contextmanager
+def locked(key: str, waiting: Callable[[], None]) -> Iterator[None]:
+    """For an entry that only one process should make. An error in `waiting`, which is called often, ends the wait."""
+    from filelock import FileLock, Timeout
+
+    with ExitStack() as held:
+        while True:
+            waiting()
+            try:
+                _folder().mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(path_of(key).with_suffix(".lock"), timeout=0.2))
+            except Timeout:
+                continue
+            except _UNUSABLE as error:
+                logger.debug("The cache cannot be locked: %s", error)
+            break
+        yield
 
 
 def _folder() -> Path:

@@ -252,7 +252,7 @@ def test_close_stops_a_build_in_another_thread_at_its_next_step(machine, backend
             building.result()
 
     assert machine.calls["tactic"] == 1
-    assert not list(own_cache.glob("engines/*.engine"))
+    assert not [entry for entry in own_cache.glob("compiled/*") if not entry.suffix]
 
 
 def test_one_ctrl_c_ends_a_run_that_waits_for_its_engine(machine, tmp_path, monkeypatch):

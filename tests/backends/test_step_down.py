@@ -127,7 +127,7 @@ def test_int8_steps_down_to_fp32_between_its_layers(machine, tmp_path, caplog, f
 def test_a_corrupted_engine_is_rebuilt_in_the_cache_and_refused_as_a_file(machine, own_cache, tmp_path):
     runs_on()
     named = build_engine(spot_model(), tmp_path / "m.engine", PROFILE).path
-    for path in (named, *own_cache.glob("engines/*.engine")):
+    for path in (named, *(entry for entry in own_cache.glob("compiled/*") if not entry.suffix)):
         path.write_bytes(path.read_bytes()[:-9] + bytes(9))
 
     assert "TensorRT" in runs_on() and machine.calls["build"] == 3

@@ -6,8 +6,8 @@ from filelock import FileLock
 
 from rsedge.cuda.context import current_context, find_gpu
 from rsedge.engines import Profile, cache
-from rsedge.engines.cache import cache_path, cached_engine
-from rsedge.model.manifest import manifest_path
+from rsedge.engines.cache import cached_engine, engine_key
+from rsedge.util.cache import path_of
 from tests.backends.spots import spot_model
 
 PROFILE = Profile((96, 128))
@@ -20,7 +20,7 @@ def get_engine(model, *report):
 
 def test_whatever_changes_the_engine_changes_its_key(machine):
     def key(model=None, profile=PROFILE):
-        return cache_path(model or spot_model(), profile, find_gpu())
+        return engine_key(model or spot_model(), profile, find_gpu())
 
     keys = [key(), key(spot_model(gain=2)), key(spot_model(precision="int8")), key(spot_model(ranges={"images": 2.0}))]
     keys += [key(profile=other) for other in (Profile((128, 96)), Profile((96, 128), 2), Profile((96, 128), 1, True))]
@@ -39,11 +39,11 @@ def test_whatever_changes_the_engine_changes_its_key(machine):
 
 @pytest.mark.parametrize(
     ("damage", "builds"),
-    [(lambda path: None, 1), (lambda path: path.write_bytes(b"["), 2), (lambda path: manifest_path(path).unlink(), 2)],
+    [(lambda path: None, 1), (lambda path: path.write_bytes(b"["), 2), (lambda path: path.unlink(), 2)],
 )
 def test_an_engine_is_built_again_only_if_it_is_damaged(machine, damage, builds):
     first = get_engine(spot_model())
-    damage(cache_path(spot_model(), PROFILE, find_gpu()))
+    damage(path_of(engine_key(spot_model(), PROFILE, find_gpu())))
 
     assert get_engine(spot_model()).manifest == first.manifest
     assert machine.calls["build"] == builds
@@ -51,7 +51,7 @@ def test_an_engine_is_built_again_only_if_it_is_damaged(machine, damage, builds)
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_of_several_processes_that_want_an_engine_one_builds_it(machine, monkeypatch):
-    context, model, build = multiprocessing.get_context("fork"), spot_model(), cache.build_engine
+    context, model, build = multiprocessing.get_context("fork"), spot_model(), cache.checked_engine
     builds, start = context.Value("i", 0), context.Barrier(3)
 
     def build_slowly(*arguments, **options):
@@ -64,7 +64,7 @@ def test_of_several_processes_that_want_an_engine_one_builds_it(machine, monkeyp
         start.wait()
         assert get_engine(model).manifest.profile == PROFILE
 
-    monkeypatch.setattr(cache, "build_engine", build_slowly)
+    monkeypatch.setattr(cache, "checked_engine", build_slowly)
     processes = [context.Process(target=want) for _ in range(3)]
     for process in processes:
         process.start()
@@ -76,7 +76,7 @@ def test_of_several_processes_that_want_an_engine_one_builds_it(machine, monkeyp
 
 
 def test_the_wait_for_another_builder_can_be_given_up(machine):
-    path, waits = cache_path(spot_model(), PROFILE, find_gpu()), []
+    path, waits = path_of(engine_key(spot_model(), PROFILE, find_gpu())), []
 
     def report(what, done, total):
         waits.append(what)
@@ -88,3 +88,9 @@ def test_the_wait_for_another_builder_can_be_given_up(machine):
         get_engine(spot_model(), report)
 
     assert machine.calls["build"] == 0
+
+
+def test_an_engine_runs_where_the_cache_cannot_be_written(machine, own_cache):
+    own_cache.write_text("not a folder")
+
+    assert get_engine(spot_model()).manifest.profile == PROFILE

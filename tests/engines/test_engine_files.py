@@ -13,6 +13,7 @@ from rsedge.errors import DeviceError, InputError
 from rsedge.model import Model, load_model
 from rsedge.model.manifest import load_engine, manifest_path
 from rsedge.structures.suppression import Suppression
+from rsedge.util import cache
 from tests.backends.spots import spot_model
 from tests.export.spots import write_model
 
@@ -204,13 +205,13 @@ def test_only_an_int8_graph_is_cast_on_its_way_to_the_builder(machine, tmp_path,
 
 
 def test_the_timing_cache_grows_with_each_build_and_survives_damage(path, own_cache):
-    (timings,) = own_cache.glob("engines/*.timing")
+    (timings,) = (entry for entry in own_cache.glob("compiled/*") if cache.load(entry.name) == b"t")
     build_engine(spot_model(), path, PROFILE)
-    assert timings.read_bytes() == b"tt"  # the stand-in adds one for each build
+    assert cache.load(timings.name) == b"tt"  # the stand-in adds one for each build
 
-    timings.write_bytes(b"junk")
+    cache.store(timings.name, b"junk")
     build_engine(spot_model(), path, PROFILE)
-    assert timings.read_bytes() == b"t"
+    assert cache.load(timings.name) == b"t"
 
 
 def test_the_build_reports_the_steps_of_its_two_outer_phases(machine, tmp_path):
