@@ -1,6 +1,6 @@
 """Several cameras, a thread each, sharing one Runtime and so one copy of the model.
 
-python examples/cameras.py [--model FILE] SOURCE SOURCE...
+python examples/cameras.py [--model NAME|FILE] SOURCE SOURCE...
 """
 
 import argparse

@@ -9,16 +9,18 @@ from rsedge.version import __version__
 if TYPE_CHECKING:
     from rsedge.errors import RsedgeError
     from rsedge.geo.pose import Pose
+    from rsedge.imaging.frames import Frame
     from rsedge.ops.nms import soft_nms
     from rsedge.outputs.result import Result
     from rsedge.runtime import Runtime, Stream
     from rsedge.structures.detections import Detections
 
-__all__ = ["Detections", "Pose", "Result", "RsedgeError", "Runtime", "Stream", "__version__", "soft_nms"]
+__all__ = ["Detections", "Frame", "Pose", "Result", "RsedgeError", "Runtime", "Stream", "__version__", "soft_nms"]
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
 _MODULES = {
     "Detections": "rsedge.structures.detections",
+    "Frame": "rsedge.imaging.frames",
     "Pose": "rsedge.geo.pose",
     "Result": "rsedge.outputs.result",
     "RsedgeError": "rsedge.errors",

@@ -55,8 +55,9 @@ def test_the_units_command_runs(tmp_path):
     unit = configparser.ConfigParser(interpolation=None)
     unit.read(EXAMPLES / "rsedge.service")
     command = string.Template(unit["Service"]["ExecStart"].replace("\\\n", " "))
+    settings = dict(each.split("=") for each in unit["Service"]["Environment"].split())
 
-    words = shlex.split(command.substitute(SOURCE="clip.mp4", STATE_DIRECTORY="state", INVOCATION_ID="1"))
+    words = shlex.split(command.substitute(settings, SOURCE="clip.mp4", STATE_DIRECTORY="state", INVOCATION_ID="1"))
 
     assert words[1] == "run"
     assert run(*words[2:]).exit_code == 0
