@@ -37,9 +37,22 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise RsedgeError(
-            f"{purpose} needs {error.name}, from the '{extra}' extra. In rsedge's folder, run: pip install '.[{extra}]'"
-        ) from error
+        raise RsedgeError(f"{purpose} needs {error.name}, from the '{extra}' extra. {how_to_add(extra)}") from error
+
+
+def how_to_add(extra: str) -> str:
+    """The command that installs an extra, or with "" the core. An install from a wheel or a git URL has no folder."""
+    import json
+    from importlib.metadata import distributions
+
+    records = (each.read_text("direct_url.json") for each in distributions(name="rsedge"))
+    origin = json.loads(next(records, None) or "{}")
+    extras = f"[{extra}]" if extra else ""
+    if "url" not in origin or "dir_info" in origin:
+        return f"In rsedge's folder, run: pip install '.{extras}'"
+    vcs = origin.get("vcs_info")
+    url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
+    return f"Run: pip install 'rsedge{extras} @ {url}'"
 
 
 class MissingNamesError(InputError):

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pytest
 
+from rsedge.errors import how_to_add
 from rsedge.native import find_library
 from rsedge.synthetic import write_clip
 
@@ -33,6 +34,21 @@ def test_a_command_names_the_extra_that_it_lacks(tmp_path, command, extra):
 
     assert ran.returncode == 1 and "Traceback" not in ran.stderr
     assert ran.stderr.endswith(f"pip install '.[{extra}]'\n")
+
+
+@pytest.mark.parametrize(
+    ("origin", "url"),
+    [
+        ({"url": "file:///a/rsedge.whl", "archive_info": {}}, "file:///a/rsedge.whl"),
+        ({"url": "ssh://host/a", "vcs_info": {"vcs": "git", "commit_id": "0f5d"}}, "git+ssh://host/a@0f5d"),
+    ],
+)
+def test_an_install_without_a_folder_is_told_its_own_url(tmp_path, monkeypatch, origin, url):
+    (tmp_path / "rsedge-0.dist-info").mkdir()
+    (tmp_path / "rsedge-0.dist-info" / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.syspath_prepend(tmp_path)
+
+    assert how_to_add("geo") == f"Run: pip install 'rsedge[geo] @ {url}'"
 
 
 def test_the_main_job_runs_on_numpy_1_26_and_opencv_4_with_no_extra(tmp_path):

@@ -12,7 +12,7 @@ from rsedge.cuda.context import Gpu, count_gpus, find_gpu, import_pycuda
 from rsedge.cuda.requirements import cuda_kernels, supported_gpu
 from rsedge.engines.library import require_tensorrt, tensorrt_version
 from rsedge.engines.plugin import load_plugin
-from rsedge.errors import DeviceError, RsedgeError
+from rsedge.errors import DeviceError, RsedgeError, how_to_add
 from rsedge.model import Model
 from rsedge.model.manifest import Engine
 from rsedge.native import cpu, find_library
@@ -32,7 +32,7 @@ def survey() -> list[Component]:
     checks: dict[str, Callable[[], object]] = {
         "rsedge": lambda: f"{__version__}, Python {platform.python_version()}, {platform.platform()}",
         "CPU": lambda: f"{platform.machine()}, {os.cpu_count()} cores",
-        "OpenVINO": lambda: _version("openvino", "."),
+        "OpenVINO": lambda: _version("openvino"),
         "OpenCV": _opencv,
         "CPU library": lambda: f"{cpu.library_path()}, using {cpu.instructions()}",
         "NVIDIA driver": lambda: "runs CUDA up to {}.{}".format(*find_gpu().driver_cuda),
@@ -42,8 +42,8 @@ def survey() -> list[Component]:
         "pycuda": lambda: "built for CUDA {}.{}".format(*import_pycuda().get_version()),
         "CUDA kernels": lambda: cuda_kernels(_gpu_if_any()),
         "TensorRT plugin": _plugin,
-        "Training": lambda: f"torch {_version('torch', '.[train]')}",
-        "GeoTIFF": lambda: f"rasterio {_version('rasterio', '.[geo]')}",
+        "Training": lambda: f"torch {_version('torch', 'train')}",
+        "GeoTIFF": lambda: f"rasterio {_version('rasterio', 'geo')}",
         "Cache": cache_dir,
         "Default device": _default_device,
     }
@@ -57,13 +57,11 @@ def _check(name: str, check: Callable[[], object]) -> Component:
         return Component(name, False, str(error))
 
 
-def _version(package: str, installs_it: str) -> str:
+def _version(package: str, extra: str = "") -> str:
     try:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError as error:
-        raise RsedgeError(
-            f"{package} is not installed. In rsedge's folder, run: pip install '{installs_it}'"
-        ) from error
+        raise RsedgeError(f"{package} is not installed. {how_to_add(extra)}") from error
 
 
 def _opencv() -> str:
