@@ -59,6 +59,6 @@ def test_the_units_command_runs(tmp_path):
 
     words = shlex.split(command.substitute(settings, SOURCE="clip.mp4", STATE_DIRECTORY="state", INVOCATION_ID="1"))
 
-    assert words[1] == "run"
-    assert run(*words[2:]).exit_code == 0
+    assert words[1:4] == ["run", "--model", "drone"]
+    assert run(*words[4:]).exit_code == 0  # with a model of its own
     assert len(parsed(Path("state/1.jsonl").read_text())) == len(read_video("state/1.mp4")) == FRAMES
