@@ -30,6 +30,7 @@ from rsedge.runtime.settings import (
     framing_for,
     model_for,
     suppression_for,
+    with_groups,
 )
 from rsedge.runtime.stream import Stream
 from rsedge.sources import Source
@@ -147,12 +148,12 @@ class Runtime:
     @property
     def classes(self) -> tuple[str, ...]:
         """The names of the classes that are reported. Set it to names or numbers, or to None for all."""
-        wanted = self._wanted_ids
+        wanted = self.class_ids
         return self.class_names if wanted is None else tuple(self.class_names[class_id] for class_id in wanted)
 
     @classes.setter
     def classes(self, classes: Iterable[str | int] | None) -> None:
-        self._wanted_ids = None if classes is None else class_ids_of(classes, self.class_names)
+        self.class_ids = None if classes is None else class_ids_of(classes, self.class_names)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in _FIXED:
@@ -183,10 +184,16 @@ class Runtime:
         return found if is_batch(image) else found[0]
 
     def detect_frame(
-        self, frame: Frame, layout_of: LayoutOf | None = None, *, report: ProgressFn = no_progress
+        self,
+        frame: Frame,
+        layout_of: LayoutOf | None = None,
+        *,
+        report: ProgressFn = no_progress,
+        whole_groups: bool = False,
     ) -> Result:
+        """With `whole_groups`, a frame of video keeps the classes that one of `classes` may be mistaken for."""
         job = _FrameJob(frame, self._detector(frame, report, throughput=False), self._probe_suppression)
-        return self._finish(job, layout_of)
+        return self._finish(job, layout_of, whole_groups)
 
     def detect_frames(
         self,
@@ -195,6 +202,7 @@ class Runtime:
         *,
         report: ProgressFn = no_progress,
         on_error: Callable[[InputError], None] | None = None,
+        whole_groups: bool = False,
     ) -> Generator[Result, None, None]:
         """A result for every frame, in order. The frames are read ahead in another thread, and several run at once.
 
@@ -216,7 +224,7 @@ class Runtime:
 
         def detect(job: _FrameJob) -> Result | None:
             try:
-                return self._finish(job, layout_of)
+                return self._finish(job, layout_of, whole_groups)
             except InputError as error:
                 if on_error is None or not isinstance(job.frame.pixels, Raster):
                     raise
@@ -264,10 +272,11 @@ class Runtime:
             return replace(self.suppression, method="soft")
         return self.suppression
 
-    def select_classes(self, found: Detections) -> Detections:
+    def select_classes(self, found: Detections, *, whole_groups: bool = False) -> Detections:
         """Those of `classes`."""
-        wanted = self._wanted_ids
-        return found if wanted is None else found.select(np.isin(found.class_ids, wanted))
+        if (wanted := self.class_ids) is None:
+            return found
+        return found.select(np.isin(found.class_ids, with_groups(wanted, self.class_names) if whole_groups else wanted))
 
     def close(self) -> None:
         """End every stream and release the device. Safe to call twice, and while other threads detect."""
@@ -340,7 +349,8 @@ class Runtime:
 
         return detect
 
-    def _finish(self, job: "_FrameJob", layout_of: LayoutOf | None) -> Result:
+    def _finish(self, job: "_FrameJob", layout_of: LayoutOf | None, whole_groups: bool) -> Result:
         layout = job.layout or (layout_of or self._layout_alone)(job.frame, job.probe)
-        found = self.select_classes(job.detect(layout, self.suppression_at(layout)))
+        found = job.detect(layout, self.suppression_at(layout))
+        found = self.select_classes(found, whole_groups=whole_groups and not job.frame.still)
         return Result(job.frame, found, self.class_names, layout.tiles, layout.imgsz)

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from rsedge.errors import InputError
 from rsedge.model import Model, ModelInfo, load_model
 from rsedge.model.bundled import bundled_model
-from rsedge.model.catalogue import BUNDLED_CLASSES, bundled_name, group_members
+from rsedge.model.catalogue import BUNDLED_CLASSES, CLASS_GROUPS, bundled_name, group_members
 from rsedge.model.manifest import Engine
 from rsedge.ops.framing import Framing, Imgsz
 from rsedge.structures.suppression import Suppression
@@ -98,6 +98,12 @@ def class_ids_of(classes: Iterable[str | int], class_names: Sequence[str]) -> li
     if not wanted:
         raise InputError("classes is empty, so nothing would be reported. Name a class, or leave it out for all")
     return list(dict.fromkeys(wanted))
+
+
+def with_groups(class_ids: Sequence[int], class_names: Sequence[str]) -> list[int]:
+    """With the other classes of their groups."""
+    groups = (group_members(name, class_names) for name in CLASS_GROUPS)
+    return [*class_ids, *(each for members in groups if set(members).intersection(class_ids) for each in members)]
 
 
 def _by_other_name(name: str, class_names: Sequence[str]) -> list[int]:

@@ -20,6 +20,7 @@ from rsedge.ops.framing import Framing
 from rsedge.outputs.result import Result
 from rsedge.runtime.auto_size import LayoutOf, Probe, SizeFollower
 from rsedge.sources import Source, open_source
+from rsedge.structures.detections import Detections
 from rsedge.structures.layout import Layout
 from rsedge.structures.pixels import DeviceImage, size_of
 from rsedge.telemetry import check_source, embedded_poses, open_poses
@@ -39,10 +40,13 @@ class Detector(Protocol):
     backends: Backends
     bands: Sequence[int] | None
     class_names: tuple[str, ...]
+    class_ids: list[int] | None
     closed: bool
     framing: Framing
 
-    def detect_frame(self, frame: Frame, layout_of: LayoutOf | None = ..., *, report: ProgressFn = ...) -> Result: ...
+    def detect_frame(
+        self, frame: Frame, layout_of: LayoutOf | None = ..., *, report: ProgressFn = ..., whole_groups: bool = ...
+    ) -> Result: ...
 
     def detect_frames(
         self,
@@ -51,7 +55,10 @@ class Detector(Protocol):
         *,
         report: ProgressFn = ...,
         on_error: Callable[[InputError], None] | None = ...,
+        whole_groups: bool = ...,
     ) -> Generator[Result, None, None]: ...
+
+    def select_classes(self, found: Detections) -> Detections: ...
 
     def reading(self, source: Source) -> AbstractContextManager[None]: ...
 
@@ -78,6 +85,8 @@ class Stream:
         self._runtime = runtime
         survey = survey or Survey()
         self.tracker = _tracker_for(track or bool(survey.zones))
+        # Among vans alone, a car that is called a van for a few frames would be counted as one.
+        self._whole_groups = self.tracker is not None
         self._surveyor = Surveyor(survey, self.tracker, runtime.class_names)
         self._telemetry, self._poses = telemetry, open_poses(telemetry, camera or Camera())
         with ExitStack() as undo:
@@ -116,7 +125,8 @@ class Stream:
                 self._first_push = self._first_push or called_at
                 time = called_at - self._first_push if time is None else time
                 image = self._frame_of(image, pixel_format, time, captured_at)
-            return self._follow(self._runtime.detect_frame(image, partial(self.layout_of, pose=pose)), pose)
+            layout_of = partial(self.layout_of, pose=pose)
+            return self._follow(self._runtime.detect_frame(image, layout_of, whole_groups=self._whole_groups), pose)
 
     def run(
         self,
@@ -142,7 +152,9 @@ class Stream:
             else:
                 opened.gpu = runtime.backends.throughput.gpu
                 frames = islice(opened, max_frames)
-                detected = runtime.detect_frames(frames, self.layout_of, report=report, on_error=opened.on_error)
+                detected = runtime.detect_frames(
+                    frames, self.layout_of, report=report, on_error=opened.on_error, whole_groups=self._whole_groups
+                )
             with closing(detected):
                 for result in self._until_closed(islice(detected, max_frames)):
                     with self._turn:
@@ -167,7 +179,9 @@ class Stream:
     def _follow(self, result: Result, pose: "Pose | None" = None) -> Result:
         """All that comes after detection and depends on the frames before."""
         view = self._locator.view(result.frame, pose)
-        return replace(result, view=view, **self._surveyor.follow(result.frame, result.detections, view)._asdict())
+        found, tally, withdrawn = self._surveyor.follow(result.frame, result.detections, view, self._runtime.class_ids)
+        found = self._runtime.select_classes(found) if self._whole_groups else found
+        return replace(result, detections=found, view=view, tally=tally, withdrawn=withdrawn)
 
     def _frame_of(self, image: Any, pixel_format: PixelFormat, time: float, captured_at: float) -> Frame:
         pixels = as_pixels(image, pixel_format, self._stretch)
@@ -187,7 +201,7 @@ class Stream:
             # A frame ages when the link drops while the consumer is busy. Never skipping two in a row keeps a link
             # that always lags from giving nothing at all.
             if not (just_skipped := bool(compiled) and not just_skipped and is_stale(frame)):
-                result = self._runtime.detect_frame(frame, self.layout_of)
+                result = self._runtime.detect_frame(frame, self.layout_of, whole_groups=self._whole_groups)
                 # The first of a size may have taken seconds, while the model was compiled for it.
                 just_skipped = (shape := (frame.height, frame.width, result.imgsz)) not in compiled and is_stale(frame)
                 compiled.add(shape)

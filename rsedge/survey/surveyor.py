@@ -46,7 +46,9 @@ class Surveyor:
         self._has_begun = False
         self._frames_without_zones = 0
 
-    def follow(self, frame: Frame, found: Detections, view: GroundView | None) -> Surveyed:
+    def follow(
+        self, frame: Frame, found: Detections, view: GroundView | None, class_ids: Sequence[int] | None = None
+    ) -> Surveyed:
         if not self._has_begun:
             self._check_possible(frame, view)
             self._has_begun = True
@@ -54,7 +56,7 @@ class Surveyor:
             found = self._measured(found, view)
         if self._tracker is None:
             return Surveyed(found)
-        found, step = self._tracker.advance(frame, found, self._ground(view))
+        found, step = self._tracker.advance(frame, found, self._ground(view), class_ids)
         return self.count(frame, found, step, view)
 
     def count(self, frame: Frame, found: Detections, step: "Step", view: GroundView | None) -> Surveyed:

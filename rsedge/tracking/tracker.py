@@ -1,6 +1,7 @@
 """The life of tracks: started, confirmed, counted and forgotten."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -44,6 +45,7 @@ class Tracker:
         self._anchor: Anchor | None = None
         self._revisits = Revisits()
         self._withdrawn: list[int] = []
+        self._wanted: Sequence[int] | None = None
         self._sequence: object = None
         self._glitches = 0
         self._frame_time = self._frame_s = 0.0
@@ -63,15 +65,22 @@ class Tracker:
         """The same detections with `track_ids`, and each confirmed one with the class that its track has most had."""
         return self.advance(frame, detections)[0]
 
-    def advance(self, frame: Frame, detections: Detections, ground: Ground | None = None) -> tuple[Detections, Step]:
-        """`update`, and what else it learnt. With `ground`, objects are recognised on a survey's next leg."""
+    def advance(
+        self, frame: Frame, detections: Detections, ground: Ground | None = None, wanted: Sequence[int] | None = None
+    ) -> tuple[Detections, Step]:
+        """`update`, and what else it learnt. With `ground`, objects are recognised on a survey's next leg.
+
+        Tracks of other classes than the `wanted` ones are followed, but have no id and are not counted.
+        """
+        self._wanted = wanted
         rows, from_first = (self._take_photo if frame.still else self._take_video_frame)(frame, detections, ground)
         tracks = self._tracks
         which = np.flatnonzero(rows >= 0)
-        which = which[tracks.counted_as[rows[which]] >= 0]
-        rows, withdrawn, self._withdrawn = rows[which], np.array(self._withdrawn, np.int64), []
+        is_counted = tracks.counted_as[rows[which]] >= 0
+        named, which = which[is_counted | self._are_unwanted()[rows[which]]], which[is_counted]
         track_ids, class_ids = np.full(len(detections), -1, np.int64), detections.class_ids.copy()
-        track_ids[which], class_ids[which] = tracks.ids[rows], tracks.class_ids[rows]
+        track_ids[which], class_ids[named] = tracks.ids[rows[which]], tracks.class_ids[rows[named]]
+        rows, withdrawn, self._withdrawn = rows[which], np.array(self._withdrawn, np.int64), []
         step = Step(
             self._now,
             from_first,
@@ -160,7 +169,15 @@ class Tracker:
         ready = np.flatnonzero((tracks.ids < 0) & (tracks.evidence >= _EVIDENCE_TO_CONFIRM))
         tracks.ids[ready] = self._next_id + np.arange(len(ready))
         self._next_id += len(ready)
-        self._recount(tracks, np.where((tracks.ids < 0) | tracks.are_doubtful(), -1, tracks.class_ids))
+        # What was counted before the wanted classes changed is no longer seen, and stays counted.
+        counted_as = np.where(
+            self._are_unwanted(), np.where(tracks.misses > 0, tracks.counted_as, -1), tracks.class_ids
+        )
+        self._recount(tracks, np.where((tracks.ids < 0) | tracks.are_doubtful(), -1, counted_as))
+
+    def _are_unwanted(self) -> NDArray[np.bool_]:
+        class_ids = self._tracks.class_ids
+        return np.zeros(len(class_ids), np.bool_) if self._wanted is None else ~np.isin(class_ids, self._wanted)
 
     def _recount(self, tracks: Tracks, counted_as: NDArray[np.int32]) -> None:
         for row in np.flatnonzero(counted_as != tracks.counted_as).tolist():

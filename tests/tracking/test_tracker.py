@@ -1,10 +1,11 @@
 import pickle
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 
-from rsedge import Runtime
+from rsedge import Runtime, Stream
 from rsedge.backends.reference import ReferenceRunner
 from rsedge.imaging.frames import Frame
 from rsedge.structures.detections import Detections
@@ -259,3 +260,20 @@ def test_a_driving_car_keeps_its_id_while_the_camera_looks_away(flight):
         ids += tracker.update(frame_of(image, index), found(car(x, 100) if x > 3 else [])).track_ids.tolist()
 
     assert len(ids) < 80 and set(ids) == {-1, 1}
+
+
+@pytest.mark.parametrize(("classes", "counts", "shown"), [("car", {"car": 1}, 30), ("van", {}, 0)])
+def test_a_car_that_is_called_a_van_for_a_while_is_a_car_whichever_is_asked_for(classes, counts, shown):
+    model = spot_model()
+    model = replace(model, info=replace(model.info, class_names=("car", "van", "person")))
+    images = np.full((30, 96, 128, 3), 60, np.uint8)
+    images[:, 32:40, 32:40], images[15:23, 32:40, 32:40] = (0, 0, 230), (0, 230, 0)
+
+    with Runtime(model, runner=ReferenceRunner, classes=[classes]) as runtime:
+        stream = Stream(runtime, track=True)
+        results = [stream.process(frame_of(image, index)) for index, image in enumerate(images)]
+        runtime.classes = ["person"]
+        stream.process(frame_of(images[0], 30))
+
+    assert stream.counts == results[-1].tally.distinct == counts
+    assert sum(len(result.detections) for result in results) == shown
