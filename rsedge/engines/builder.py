@@ -18,6 +18,7 @@ from rsedge.engines.plugin import append_plugin, load_plugin
 from rsedge.errors import DeviceError, InputError, RunnerError, WrongResultsError
 from rsedge.model import Model, ModelInfo
 from rsedge.model.manifest import Engine, Manifest, Profile, save_engine
+from rsedge.model.suppression import suppression_for
 from rsedge.structures.suppression import Suppression
 from rsedge.util.progress import ProgressFn, no_progress
 
@@ -93,10 +94,7 @@ def _plugin_settings(info: ModelInfo) -> Suppression | None:
     except DeviceError as error:
         log.info("The engine ends in raw boxes and scores, which rsedge suppresses on the GPU itself. %s.", error)
         return None
-    rule = Suppression(
-        info.conf, "none" if info.nms_free else "soft", sigma=info.sigma, class_agnostic=info.class_agnostic
-    )
-    return rule if info.nms_iou is None else replace(rule, method="hard", overlap="iou", threshold=info.nms_iou)
+    return suppression_for(info)
 
 
 def _attempts(model: Model, plugin: Suppression | None) -> Iterator[_Attempt]:

@@ -18,20 +18,12 @@ from rsedge.errors import ClosedError, InputError
 from rsedge.imaging.arrays import PixelFormat, as_pixels, is_batch
 from rsedge.imaging.frames import Frame, Raster
 from rsedge.model import Model
+from rsedge.model.suppression import checked_conf, suppression_for
 from rsedge.ops.framing import Imgsz
 from rsedge.outputs.result import Result
 from rsedge.runtime.auto_size import LayoutOf, Probe, picture_layout
 from rsedge.runtime.batching import Batcher
-from rsedge.runtime.settings import (
-    Names,
-    bands_for,
-    checked_conf,
-    class_ids_of,
-    framing_for,
-    model_for,
-    suppression_for,
-    with_groups,
-)
+from rsedge.runtime.settings import Names, bands_for, class_ids_of, framing_for, model_for, with_groups
 from rsedge.runtime.stream import Stream
 from rsedge.sources import Source
 from rsedge.structures.detections import Detections

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from rsedge.errors import InputError
 from rsedge.model import Model, ModelInfo, load_model
@@ -13,35 +13,10 @@ from rsedge.model.bundled import bundled_model
 from rsedge.model.catalogue import BUNDLED_CLASSES, CLASS_GROUPS, bundled_name, group_members
 from rsedge.model.manifest import Engine
 from rsedge.ops.framing import Framing, Imgsz
-from rsedge.structures.suppression import Suppression
 
 logger = logging.getLogger(__name__)
 
 Names: TypeAlias = str | os.PathLike[str] | Sequence[str]  # a file of class names, or the names
-
-
-def suppression_for(
-    info: ModelInfo,
-    conf: float | None = None,
-    nms: Literal["soft", "hard", "none"] | None = None,
-    overlap: Literal["siou", "iou"] | None = None,
-    sigma: float | None = None,
-    nms_threshold: float | None = None,
-    max_detections: int = Suppression.max_detections,
-    class_agnostic: bool | None = None,
-) -> Suppression:
-    usual = Suppression(method="none" if info.nms_free and not class_agnostic else "soft")
-    if info.nms_iou is not None and nms in (None, "hard"):
-        usual = Suppression(method="hard", overlap="iou", threshold=info.nms_iou)
-    return Suppression(
-        min_score=checked_conf(info, conf),
-        method=nms or usual.method,
-        overlap=overlap or usual.overlap,
-        sigma=info.sigma if sigma is None else sigma,
-        threshold=usual.threshold if nms_threshold is None else nms_threshold,
-        max_detections=max_detections,
-        class_agnostic=info.class_agnostic if class_agnostic is None else class_agnostic,
-    )
 
 
 def model_for(model: str | os.PathLike[str] | Model | None, names: Names | None, *, int8: bool = True) -> Model:
@@ -66,12 +41,6 @@ def framing_for(model: Model, imgsz: Imgsz, tile: bool | None) -> Framing:
     profile = model.manifest.profile
     info = model.info if profile.flexible else replace(model.info, object_sizes=None)
     return Framing(info, imgsz, tile, max_side=min(profile.input_hw))
-
-
-def checked_conf(info: ModelInfo, conf: float | None) -> float:
-    if conf is not None and not 0 <= conf <= 1:
-        raise InputError(f"conf must be from 0 to 1, not {conf!r}")
-    return info.conf if conf is None else conf
 
 
 def bands_for(info: ModelInfo, bands: Sequence[int] | None) -> Sequence[int] | None:
