@@ -62,7 +62,8 @@ class Framing:
             return whole_layout(source_hw, fit_input(source_hw, size, self.info.stride))
         shrink, tile = max(source_hw) / size, min(round(_TILE * self.info.imgsz), self._max_whole)
         height, width = (min(tile, math.ceil(side / shrink)) for side in source_hw)
-        return scaled_tiles(source_hw, fit_input((height, width), tile, self.info.stride), shrink)
+        longest = self.object_sizes.longest if self.object_sizes else 0
+        return scaled_tiles(source_hw, fit_input((height, width), tile, self.info.stride), shrink, longest)
 
     def layout(self, source_hw: tuple[int, int], *, still: bool) -> Layout:
         """At the fixed size, which under "auto" is the model's own."""

@@ -17,6 +17,7 @@ _OVERLAP = 0.2  # the least share of a tile that its neighbour sees too
 _MARGIN = 0.0125  # a box that comes within this share of a tile's side of a cut may be a fragment
 _HANDOVER = 0.8  # two layers measure an object differently, so the coarser starts below the size where the finer stops
 _LAYER_STEP = 4  # how many times coarser each layer is than the last
+_SCALED_LAYER_STEP = 2  # at a chosen scale, so that the large objects stay at sizes that the model knows
 _LAST_STEP = 6  # the whole view may be this much coarser, which saves a layer that is hardly finer than itself
 
 
@@ -48,17 +49,30 @@ def tiled_layout(source_hw: tuple[int, int], input_hw: tuple[int, int]) -> Layou
     views: list[View] = []
     min_side = 0.0
     for shrink in shrinks:
-        rows, columns = (_spans(side, tile * shrink) for side, tile in zip(source_hw, input_hw, strict=True))
-        views += [_tile(row, column, shrink, min_side) for row in rows for column in columns]
-        min_side = _HANDOVER * min(a.high - b.low for spans in (rows, columns) for a, b in pairwise(spans))
+        layer, overlap = _layer(source_hw, input_hw, shrink, min_side)
+        views, min_side = views + layer, _HANDOVER * overlap
     return Layout(source_hw, input_hw, (*views, replace(whole_view(source_hw, input_hw), min_side=min_side)))
 
 
 @lru_cache(maxsize=16)
-def scaled_tiles(source_hw: tuple[int, int], input_hw: tuple[int, int], shrink: float) -> Layout:
-    """One layer of tiles, for a scale that was chosen so that no object is longer than their overlap."""
+def scaled_tiles(source_hw: tuple[int, int], input_hw: tuple[int, int], shrink: float, longest: float) -> Layout:
+    """Tiles at a chosen scale, with coarser layers only if objects of `longest` input pixels outgrow their overlap."""
+    views, overlap = _layer(source_hw, input_hw, shrink, 0.0)
+    reach = _HANDOVER * longest * shrink
+    while overlap < reach:
+        shrink *= _SCALED_LAYER_STEP
+        layer, overlap = _layer(source_hw, input_hw, shrink, _HANDOVER * overlap)
+        views += layer
+    return Layout(source_hw, input_hw, tuple(views))
+
+
+def _layer(
+    source_hw: tuple[int, int], input_hw: tuple[int, int], shrink: float, min_side: float
+) -> tuple[list[View], float]:
+    """Its tiles, and the length up to which any object is whole in one of them."""
     rows, columns = (_spans(side, int(tile * shrink)) for side, tile in zip(source_hw, input_hw, strict=True))
-    return Layout(source_hw, input_hw, tuple(_tile(row, column, shrink, 0.0) for row in rows for column in columns))
+    overlap = min((a.high - b.low for spans in (rows, columns) for a, b in pairwise(spans)), default=math.inf)
+    return [_tile(row, column, shrink, min_side) for row in rows for column in columns], overlap
 
 
 def _spans(side: int, tile: int) -> list[_Span]:

@@ -179,3 +179,14 @@ def test_a_benchmark_takes_the_size_that_a_run_does(tmp_path):
     with runtime_for() as runtime:
         [result] = runtime.stream(photo)
         assert max(benchmark(runtime, photo, frames=1).input_hw) == result.imgsz < INFO.imgsz
+
+
+@pytest.mark.parametrize("left", range(200, 400, 40))
+def test_an_object_that_is_longer_than_the_overlap_of_tiles_is_found_on_a_cut(left):
+    box, info = (left, 100, left + 150, 130), replace(INFO, object_sizes=replace(KNOWN, longest=160.0))
+    frame = Frame(0, 0.0, "", 1280, 300, paint((300, 1280), [box]), still=True)
+
+    with runtime_for(BlobRunner(), info) as runtime:
+        result = runtime.detect_frame(frame, lambda *_: runtime.framing.layout_at((300, 1280), 1280))
+
+    assert result.detections.boxes.tolist() == [pytest.approx(box, abs=4)]
