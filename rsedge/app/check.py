@@ -11,7 +11,7 @@ from typing import Any
 
 import cv2
 
-from rsedge.app.system_info import Component, as_json, as_text, survey
+from rsedge.app.system_info import Component, as_json, as_text, components
 from rsedge.backends.registry import GPU_RUNNERS, HOST_RUNNERS
 from rsedge.cuda.context import has_gpu
 from rsedge.errors import InputError, RsedgeError
@@ -46,7 +46,7 @@ class RunnerResult:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CheckReport:
     machine: list[Component]
     has_gpu: bool
     model: Model
@@ -94,7 +94,7 @@ class Outcome:
         )
 
 
-def check_runners(path: str | Path | None = None, report: ProgressFn = no_progress) -> Outcome:
+def check_runners(path: str | Path | None = None, report: ProgressFn = no_progress) -> CheckReport:
     """An engine is run by TensorRT, and the ONNX file that it was built from by the others and as the reference."""
     model = model_for(path, None)
     source = _source_of(model)
@@ -121,7 +121,7 @@ def check_runners(path: str | Path | None = None, report: ProgressFn = no_progre
                 results.append(_check(name, pipeline, reference, input_hw))
         except RsedgeError as error:
             results.append(RunnerResult(name, False, str(error)))
-    return Outcome(survey(), has_gpu(), model, input_hw, results)
+    return CheckReport(components(), has_gpu(), model, input_hw, results)
 
 
 def _source_of(model: Model) -> Model:

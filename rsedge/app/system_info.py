@@ -28,7 +28,7 @@ class Component:
     detail: str  # what was found, or else the cause and the fix
 
 
-def survey() -> list[Component]:
+def components() -> list[Component]:
     checks: dict[str, Callable[[], object]] = {
         "rsedge": lambda: f"{__version__}, Python {platform.python_version()}, {platform.platform()}",
         "CPU": lambda: f"{platform.machine()}, {os.cpu_count()} cores",

@@ -15,7 +15,7 @@ def command(model: str | Path | None, names: Path | None, as_json: bool) -> None
     from rsedge.app import system_info
     from rsedge.runtime.settings import model_for
 
-    parts, opened = system_info.survey(), model_for(model, names, int8=False)
+    parts, opened = system_info.components(), model_for(model, names, int8=False)
     click.echo(
         json.dumps(system_info.as_json(parts, opened), indent=2) if as_json else system_info.as_text(parts, opened)
     )
