@@ -98,11 +98,14 @@ class Learner(nn.Module):
         self._scaler.scale(terms.sum()).backward()
         for optimizer in self._optimizers.values():
             self._scaler.unscale_(optimizer)
-        nn.utils.clip_grad_norm_(self._weights, MAX_GRAD_NORM, foreach=True)
+        norm = nn.utils.clip_grad_norm_(self._weights, MAX_GRAD_NORM, foreach=True)
+        # The scaler skips only the optimizer in which FP16 overflowed, but clipping has spread the NaN to the other.
+        overflowed = self._scaler.is_enabled() and len(self._optimizers) > 1 and not norm.isfinite()
         for optimizer in self._optimizers.values():
             for group in optimizer.param_groups:
                 group["lr"] = self._peak_lr * lr_factor(progress)
-            self._scaler.step(optimizer)
+            if not overflowed:
+                self._scaler.step(optimizer)
             optimizer.zero_grad()
         self._scaler.update()
         # The EMA spans a twentieth of the steps so far, so it is of use in a short run too.
