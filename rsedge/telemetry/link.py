@@ -23,7 +23,13 @@ _TEXT_INTERVAL_S = 1.0  # about 60 bytes a second, of a telemetry radio's few th
 _LAST_TEXTS = 5
 # The last of the onboard computers, which others rarely take. A ground station's id would hold off its failsafe.
 _COMPONENT = mavlink.MAV_COMP_ID_ONBOARD_COMPUTER4
-_RATES_HZ = {"ATTITUDE": 20, "GLOBAL_POSITION_INT": 10, "GIMBAL_DEVICE_ATTITUDE_STATUS": 10, "CAMERA_FOV_STATUS": 2}
+_RATES_HZ = {
+    "ATTITUDE": 20,
+    "GLOBAL_POSITION_INT": 10,
+    "GIMBAL_DEVICE_ATTITUDE_STATUS": 10,
+    "CAMERA_FOV_STATUS": 2,
+    "CAMERA_SETTINGS": 2,  # ArduPilot's only sign of a zoom, which it sends only when asked
+}
 _ASK_EVERY_S, _MAX_ASKS = 2.0, 3
 
 

@@ -87,6 +87,15 @@ def test_a_run_tells_the_pilot_of_finds_and_sends_nothing_else_but_requests_for_
     assert {(each.get_srcSystem(), each.type) for each in autopilot.of_type("HEARTBEAT")} == {(1, 18)}  # no GCS
 
 
+def test_the_zoom_level_is_asked_for():
+    with Autopilot() as autopilot:
+        opened = link.Link.acquire(autopilot.address)
+        try:
+            wait_until(lambda: 260 in [each.param1 for each in autopilot.of_type("COMMAND_LONG")])  # CAMERA_SETTINGS
+        finally:
+            opened.release()
+
+
 def test_texts_wait_while_the_link_is_down_and_then_go_at_a_radios_pace(monkeypatch):
     monkeypatch.setattr(link, "_TEXT_INTERVAL_S", 0.2)
     with Autopilot() as autopilot:

@@ -121,6 +121,18 @@ def test_zoom_is_followed_where_it_is_reported_and_otherwise_ends_the_positions(
         fields_of(log, 3, video_start=START, fov=55)
 
 
+def test_a_field_of_view_that_stays_while_the_lens_zooms_is_not_believed(log):
+    def as_ardupilot(tick):
+        level = mavlink.MAVLink_camera_settings_message(stamp(tick), 0, 50 * (20 < tick < 50), math.nan)
+        return [packed(level)]
+
+    write_tlog(log, 4, as_ardupilot)
+
+    assert [fields_of(log, time, video_start=START)["fov"] for time in (0.5, 3.5)] == pytest.approx([flight.FOV] * 2)
+    with pytest.raises(NoPoseError, match="has not followed"):
+        fields_of(log, 2, video_start=START)
+
+
 def test_of_two_gimbals_or_two_aircraft_none_is_guessed(log):
     write_tlog(log, 2, lambda tick: [packed(flight.gimbal_status(stamp(tick), 5, -30, 0, 64, device=2))])
     with pytest.raises(NoPoseError, match="--gimbal"):
