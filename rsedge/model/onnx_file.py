@@ -55,7 +55,7 @@ def check_graph(path: Path, model: "onnx.ModelProto") -> None:
         for tensor in _tensors(model.graph):
             onnx.numpy_helper.to_array(tensor)  # the checker lets a tensor hold more values than its shape says
     except (onnx.checker.ValidationError, KeyError, TypeError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
+        cause = str(error).strip().partition("\n")[0]
         raise InputError(f"{path} holds a damaged graph: {cause!r}. Copy or export it again.") from error
 
 
