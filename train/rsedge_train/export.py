@@ -54,7 +54,9 @@ def export_run(folder: Path, state: RunState, dataset: Dataset, device: torch.de
     info = replace(info, sigma=compare_suppression(network, info, dataset).sigma)
     info = replace(info, object_sizes=object_sizes(dataset.split("train"), state.recipe, len(state.class_names)))
     scores = validate(network, info, dataset)
-    info = replace(info, conf=scores.best_conf or info.conf)
+    if scores.best_conf and scores.best_conf != info.conf:
+        info = replace(info, conf=scores.best_conf)
+        scores = validate(network, info, dataset)  # the threshold also steers --imgsz auto, and so the mAP
     outcome = {"steps": state.step, "epoch": state.best()["epoch"], "map": scores.map, "map50": scores.map50}
     graph = to_onnx(network)
     info = store_ranges(graph, replace(info, training=info.training | outcome), dataset)
