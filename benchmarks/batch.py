@@ -29,7 +29,7 @@ _PLACES = "this machine", "a cluster"
 
 
 def crashes(folder: Path, arguments: argparse.Namespace) -> bool:
-    from tests.batch.killing import clean_run, loopback_cluster, troubled_run
+    from fixtures.killing import clean_run, loopback_cluster, troubled_run
 
     source, model = folder / "season", _tiny_model(folder)
     expected = clean_run(source, folder / "clean", model, 200)
@@ -43,8 +43,8 @@ def crashes(folder: Path, arguments: argparse.Namespace) -> bool:
 
 
 def workers(folder: Path, arguments: argparse.Namespace) -> bool:
-    from tests.batch.archives import tree
-    from tests.batch.killing import loopback_cluster
+    from fixtures.archives import tree
+    from fixtures.killing import loopback_cluster
 
     _write_flights(folder / "season", arguments.flights)
     _write_flights(folder / "first", 1)
@@ -84,7 +84,7 @@ def _pin(process: int, cores: list[int]) -> None:
 
 
 def driver(folder: Path, arguments: argparse.Namespace) -> bool:
-    from tests.batch.killing import loopback_cluster
+    from fixtures.killing import loopback_cluster
 
     model, passed = _tiny_model(folder), True
     for count in _SIZES:
@@ -116,17 +116,17 @@ def drive(words: list[str]) -> dict:
 
 
 def _tiny_model(folder: Path) -> Path:
-    from tests.backends.spots import spot_model
+    from fixtures.spots import spot_model
 
     (path := folder / "spots.onnx").write_bytes(spot_model().content)
     return path
 
 
 def _write_flights(root: Path, count: int) -> None:
+    from fixtures.archives import DOWN, placed
+    from fixtures.geotags import write_photo
+    from fixtures.tiffs import UTM_31N, write_tiff
     from rsedge.synthetic import FlyOver, render_scene, write_clip
-    from tests.batch.archives import DOWN, placed
-    from tests.geo.flights import write_photo
-    from tests.imaging.tiffs import UTM_31N, write_tiff
 
     write_clip(first := placed(root / "0/clip.mp4"), frames=150)
     flight = FlyOver(1, frames=120, hw=(1080, 1440))
@@ -139,8 +139,8 @@ def _write_flights(root: Path, count: int) -> None:
 
 def _write_tiny_photos(root: Path, count: int) -> None:
     """Five a folder, each with a position and one object."""
-    from tests.batch.archives import DOWN, ground, placed
-    from tests.geo.flights import write_photo
+    from fixtures.archives import DOWN, ground, placed
+    from fixtures.geotags import write_photo
 
     image = ground()[64:96, 32:64]
     photos = [write_photo(placed(root / "0" / f"{n}.jpg"), image, DOWN | {"lat": n}) for n in range(5)]

@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import run_job, serve_jobs
+from fixtures import dataset_writers as writers
+from fixtures.scoring_cases import NAMES, found, random_boxes, sample, whole_image_coco
 from rsedge.datasets import load_dataset
 from rsedge.evaluation import score
 from rsedge.util.text_tables import format_table
-from tests.datasets import writers
-from tests.evaluation.cases import NAMES, found, random_boxes, sample, whole_image_coco
 
 _BOXES = [(index % 2, (10 * index, 10, 10 * index + 9, 30)) for index in range(6)]
 _MAX_PAIRS_FOR_THE_PEER = 1e8  # it keeps every detection's overlap with every object of its image

@@ -19,6 +19,7 @@ from torch.nn import functional
 from torchvision.ops import batched_nms
 
 from benchmarks.harness import median_ms
+from fixtures.candidates import Scene, chain, crowd, network_output, pile
 from rsedge.cuda.staging import stage
 from rsedge.native import cuda
 from rsedge.ops.nms import apply_nms, soft_nms
@@ -26,7 +27,6 @@ from rsedge.structures.detections import Detections
 from rsedge.structures.layout import PAD_GREY, whole_layout
 from rsedge.structures.pixels import DeviceImage, Pixels
 from rsedge.structures.suppression import Suppression
-from tests.plugins.scenes import Scene, chain, crowd, network_output, pile
 
 LAYOUT = whole_layout((1080, 1920), (384, 640))
 LEFT, TOP, WIDTH, HEIGHT = LAYOUT.views[0].target

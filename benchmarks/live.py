@@ -20,10 +20,10 @@ from pathlib import Path
 import av
 import click
 
+from fixtures.clips import add_video, encode
+from fixtures.servers import PASSWORD, RtspServer, age_of, free_port
 from rsedge import Runtime
 from rsedge.synthetic import FlyOver
-from tests.sources.clips import add_video, encode
-from tests.sources.servers import PASSWORD, RtspServer, age_of, free_port
 
 OUTAGE_S = 30
 FRAMES, SETTLED_AFTER = 100_000, 1000

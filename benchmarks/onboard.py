@@ -28,12 +28,12 @@ import numpy as np
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from benchmarks.harness import ms_since
+from fixtures import flight
+from fixtures.autopilot import Autopilot
+from fixtures.servers import Broker, free_port, wait_until
 from rsedge.geo.pose import Camera, Pose, complete
 from rsedge.synthetic import VEHICLE, render_scene
 from rsedge.telemetry.fleet import Fleet
-from tests.sources.servers import Broker, free_port, wait_until
-from tests.telemetry import flight
-from tests.telemetry.autopilot import Autopilot
 
 HW, FPS, SECONDS = (720, 1280), 25, 8
 SCENE_PX, PX_PER_M, SCENE_CENTRE = 2400, 10, (55, 10)

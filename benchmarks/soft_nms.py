@@ -15,10 +15,10 @@ import numpy as np
 
 import rsedge
 from benchmarks.harness import median_ms
+from fixtures.candidates import Scene, chain, crowd, network_output, pile
 from rsedge.ops.nms import apply_nms
 from rsedge.structures.layout import whole_layout
 from rsedge.structures.suppression import Suppression
-from tests.plugins.scenes import Scene, chain, crowd, network_output, pile
 
 SIGMA = Suppression.sigma
 PEERS_UP_TO = 10_000  # their time grows with the square

@@ -20,6 +20,9 @@ import av
 import numpy as np
 from PIL.ExifTags import Base
 
+from fixtures import surveys as flights
+from fixtures.geotags import write_photo
+from fixtures.tracks import frame_of, imperfect
 from rsedge import Pose
 from rsedge.geo.earth import LocalPlane
 from rsedge.geo.view import CameraView
@@ -29,9 +32,6 @@ from rsedge.synthetic import FlyOver
 from rsedge.synthetic.pen import moved
 from rsedge.tracking import Tracker
 from rsedge.util.text_tables import format_table
-from tests.geo.flights import write_photo
-from tests.survey import flights
-from tests.tracking.flights import frame_of, imperfect
 
 _SEEDS = range(10, 16)
 _ZONES = {

@@ -15,11 +15,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fixtures.tracks import fly, frame_of, imperfect
 from rsedge import Runtime
 from rsedge.synthetic import VEHICLE, FlyOver
 from rsedge.tracking import Tracker
 from rsedge.util.text_tables import format_table
-from tests.tracking.flights import fly, frame_of, imperfect
 
 _FLIGHTS = (  # objects, picture, a car's length in pixels, one frame in so many, whether the targets apply
     (300, (720, 1280), 40, 1, True),

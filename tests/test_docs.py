@@ -15,9 +15,9 @@ import rasterio
 from click.testing import CliRunner
 
 import rsedge
+from fixtures.geotags import HOVER, write_photo
 from rsedge.cli import main
 from rsedge.synthetic import render_scene, write_clip, write_dataset
-from tests.geo.flights import HOVER, write_photo
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

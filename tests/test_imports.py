@@ -32,7 +32,12 @@ def offences(paths, forbidden):
     ],
 )
 def test_imports_run_one_way(folder, forbidden):
-    assert offences((ROOT / folder).rglob("*.py"), [*forbidden, "tests", "benchmarks", "ultralytics"]) == []
+    assert offences((ROOT / folder).rglob("*.py"), [*forbidden, "tests", "fixtures", "benchmarks", "ultralytics"]) == []
+
+
+@pytest.mark.parametrize("folder", ["benchmarks", "fixtures"])
+def test_nothing_imports_from_the_tests(folder):
+    assert offences((ROOT / folder).glob("*.py"), ["tests"]) == []
 
 
 def test_only_commands_import_the_command_line():

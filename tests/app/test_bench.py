@@ -4,9 +4,9 @@ import cv2
 import pytest
 from click.testing import CliRunner
 
+from fixtures.clips import write_numbered
+from fixtures.spots import spot_model, spotted
 from rsedge.cli import main
-from tests.backends.spots import spot_model, spotted
-from tests.sources.clips import write_numbered
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from fixtures.spots import spot_model
 from rsedge.app import check
 from rsedge.cli import main
 from rsedge.engines import Profile, build_engine
 from rsedge.model import load_model
 from rsedge.native import cuda as kernels
-from tests.backends.spots import spot_model
 from tests.backends.stand_in_cuda import Driver
 
 

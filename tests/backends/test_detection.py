@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fixtures.spots import HW, LAYOUT, RULE, as_yuv, assert_finds_the_spots, spot_model, spotted
 from rsedge import Runtime
 from rsedge.backends.devices import open_backends
 from rsedge.backends.registry import GPU_RUNNERS
@@ -22,7 +23,6 @@ from rsedge.ops.tiling import tiled_layout
 from rsedge.structures.layout import fit_input, whole_layout
 from rsedge.structures.pixels import DeviceImage
 from rsedge.util.stopwatch import Stopwatch
-from tests.backends.spots import HW, LAYOUT, RULE, as_yuv, assert_finds_the_spots, spot_model, spotted
 
 # Overlapping tiles hold nearly equal boxes, whose order, and so whose decay, a grey level can change.
 UNSUPPRESSED = replace(RULE, method="none")

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from fixtures.spots import HW, LAYOUT, RULE, assert_finds_the_spots, spot_model, spotted
 from rsedge import Runtime
 from rsedge.backends.cuda_pipeline import CudaPipeline, launch_plan
 from rsedge.backends.registry import GPU_RUNNERS
@@ -27,7 +28,6 @@ from rsedge.ops.framing import Framing
 from rsedge.ops.tiling import tiled_layout
 from rsedge.structures.layout import fit_input, whole_layout
 from rsedge.structures.pixels import DeviceImage
-from tests.backends.spots import HW, LAYOUT, RULE, assert_finds_the_spots, spot_model, spotted
 
 FRAME = spotted(0, HW)
 open_tensorrt = GPU_RUNNERS["tensorrt"].open

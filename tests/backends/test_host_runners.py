@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from fixtures.spots import CELL, HW, LAYOUT, RULE, spot_model, spotted
 from rsedge import RsedgeError, Runtime
 from rsedge.backends.host_pipeline import HostPipeline
 from rsedge.backends.openvino import OpenVinoRunner, compiling
@@ -18,7 +19,6 @@ from rsedge.backends.reference import ReferenceRunner
 from rsedge.model.bundled import bundled_model
 from rsedge.ops.tiling import tiled_layout
 from rsedge.structures.layout import Layout, View, whole_layout
-from tests.backends.spots import CELL, HW, LAYOUT, RULE, spot_model, spotted
 
 RUNNERS = {
     "OpenVINO": OpenVinoRunner,

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fixtures.spots import spot_model, spotted
 from rsedge import Runtime
 from rsedge.backends.openvino import runner
 from rsedge.backends.openvino.compiling import compile_model
@@ -31,7 +32,6 @@ from tests.backends.networks import (
     shallow_model,
     with_float_weights,
 )
-from tests.backends.spots import spot_model, spotted
 
 EXACT, SEVEN_BIT = 0.005, 0.08  # unadapted, the error is above 1
 

@@ -9,6 +9,7 @@ import onnx
 import pytest
 from click.testing import CliRunner
 
+from fixtures.spots import HW, LAYOUT, assert_finds_the_spots, spot_model, spotted
 from rsedge import Detections, Runtime
 from rsedge.backends.onnxruntime_cuda.runner import _for_version
 from rsedge.cli import main
@@ -20,7 +21,6 @@ from rsedge.model.precision import fp16_model
 from rsedge.ops.agreement import count_matched
 from rsedge.synthetic import write_clip
 from rsedge_calibration import to_fp16
-from tests.backends.spots import HW, LAYOUT, assert_finds_the_spots, spot_model, spotted
 from tests.export.spots import write_model
 
 FRAME = spotted(0, HW)

@@ -4,12 +4,12 @@ import pickle
 import pytest
 from click.testing import CliRunner
 
+from fixtures.archives import OPTIONS
+from fixtures.spots import spot_model
 from rsedge.batch import tasks
 from rsedge.batch.process import Worker
 from rsedge.cli import main
 from rsedge.errors import RsedgeError
-from tests.backends.spots import spot_model
-from tests.batch.archives import OPTIONS
 
 
 @pytest.fixture(scope="session")

@@ -9,10 +9,10 @@ import sys
 import psutil
 import pytest
 
+from fixtures.archives import photo, summary, survey, video
+from fixtures.killing import clean_run, have_ended, loopback_cluster, results_in, started, troubled_run, wait_for
 from rsedge.batch import pools
 from rsedge.batch.process import StartError, Worker
-from tests.batch.archives import photo, summary, survey, video
-from tests.batch.killing import clean_run, have_ended, loopback_cluster, results_in, started, troubled_run, wait_for
 
 FILES = 50  # benchmarks/batch.py does the same with 200
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from fixtures.archives import DOWN, large_scene, photo, scene, summary, survey, tree, video
+from fixtures.geotags import write_subtitles
+from fixtures.spots import spot_model
 from rsedge.batch.ledger import Ledger
 from rsedge.outputs import tables
 from rsedge.util import stamps
-from tests.backends.spots import spot_model
-from tests.batch.archives import DOWN, large_scene, photo, scene, summary, survey, tree, video
-from tests.geo.flights import write_subtitles
 
 PHOTOS = {"p/DJI_0.JPG", "p/DJI_1.JPG", "p/DJI_2.JPG"}
 SURVEYS = {"v.mp4", "s.tif", "p/"}

@@ -9,12 +9,12 @@ import pyogrio
 import pytest
 from click.testing import CliRunner
 
+from fixtures.archives import OPTIONS, ground, large_scene, photo, points, scene, summary, survey, tree, video
+from fixtures.geotags import HOVER, write_photo
+from fixtures.spots import spot_model
 from rsedge.cli import main
 from rsedge.model.model import ObjectSizes
 from rsedge.runtime import auto_size
-from tests.backends.spots import spot_model
-from tests.batch.archives import OPTIONS, ground, large_scene, photo, points, scene, summary, survey, tree, video
-from tests.geo.flights import HOVER, write_photo
 
 pytestmark = pytest.mark.usefixtures("done")
 

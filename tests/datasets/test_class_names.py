@@ -3,9 +3,9 @@ import logging
 
 import pytest
 
+from fixtures.dataset_writers import FORMATS, OBJECTS, coco, named_boxes, one_image, put
 from rsedge.datasets import find_class, load_dataset, match_classes
 from rsedge.datasets.line_formats import VISDRONE_CLASSES
-from tests.datasets.writers import FORMATS, OBJECTS, coco, named_boxes, one_image, put
 
 DRONE = ["person", "bicycle", "motorcycle", "tricycle", "car", "van", "truck", "bus"]
 

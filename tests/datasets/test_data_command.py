@@ -2,9 +2,9 @@ import json
 
 from click.testing import CliRunner
 
+from fixtures import dataset_writers as writers
+from fixtures.dataset_writers import one_image, put
 from rsedge.cli import main
-from tests.datasets import writers
-from tests.datasets.writers import one_image, put
 
 
 def test_json_report(tmp_path):

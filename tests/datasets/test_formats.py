@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fixtures import dataset_writers as writers
+from fixtures.dataset_writers import FORMATS, HEIGHT, OBJECTS, WIDTH, named_boxes, one_image, put
 from rsedge.datasets import inspect_dataset, labels, load_dataset, samples
 from rsedge.datasets.summary import format_summary, summarise
 from rsedge.errors import InputError
-from tests.datasets import writers
-from tests.datasets.writers import FORMATS, HEIGHT, OBJECTS, WIDTH, named_boxes, one_image, put
 
 
 def spans(side):

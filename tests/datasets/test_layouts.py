@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 
+from fixtures import dataset_writers as writers
+from fixtures.dataset_writers import OBJECTS, put
 from rsedge.datasets import inspect_dataset, load_dataset
 from rsedge.errors import InputError
-from tests.datasets import writers
-from tests.datasets.writers import OBJECTS, put
 
 
 def stems(dataset):

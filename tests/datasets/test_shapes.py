@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from fixtures import dataset_writers as writers
+from fixtures.dataset_writers import named_boxes, one_image, put
 from rsedge.datasets import load_dataset
 from rsedge.errors import InputError
-from tests.datasets import writers
-from tests.datasets.writers import named_boxes, one_image, put
 
 TURNED = {90: (90, 10, 110, 90), 45: (64.64, 14.64, 135.36, 85.36)}  # of (60, 40, 140, 60)
 

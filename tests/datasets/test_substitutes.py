@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from fixtures import dataset_writers as writers
+from fixtures.dataset_writers import OBJECTS, put
 from rsedge.datasets import load_dataset
 from rsedge.errors import InputError
-from tests.datasets import writers
-from tests.datasets.writers import OBJECTS, put
 
 PHOTO = "DJI_0001.JPG"
 

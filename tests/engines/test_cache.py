@@ -4,11 +4,11 @@ import time
 import pytest
 from filelock import FileLock
 
+from fixtures.spots import spot_model
 from rsedge.cuda.context import current_context, find_gpu
 from rsedge.engines import Profile, cache
 from rsedge.engines.cache import cached_engine, engine_key
 from rsedge.util.cache import path_of
-from tests.backends.spots import spot_model
 
 PROFILE = Profile((96, 128))
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import onnx
 import pytest
 
+from fixtures.spots import spot_model
 from rsedge import Runtime
 from rsedge.cuda.context import current_context, find_gpu
 from rsedge.engines import Profile, build_engine, plugin
@@ -14,7 +15,6 @@ from rsedge.model import Model, load_model
 from rsedge.model.manifest import load_engine, manifest_path
 from rsedge.structures.suppression import Suppression
 from rsedge.util import cache
-from tests.backends.spots import spot_model
 from tests.export.spots import write_model
 
 PROFILE = Profile((96, 128))

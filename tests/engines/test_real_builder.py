@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
+from fixtures.spots import spot_model
 from rsedge.cuda.context import Gpu
 from rsedge.engines import Profile, build_engine, library
 from rsedge.engines.plan import build_plan
@@ -21,7 +22,6 @@ from rsedge_calibration import measure_ranges, quantise, to_fp16, to_fp32
 from rsedge_calibration.graphs import producers_of
 from rsedge_calibration.placement import feature_convolutions
 from rsedge_train.architectures import ARCHITECTURES
-from tests.backends.spots import spot_model
 
 AMPERE = Gpu(0, "Ampere", (8, 6), 8, 8 << 30, False, (13, 0))
 MOST = 0.5  # the builder rearranges or rescales the weights of the other layers

@@ -6,13 +6,13 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from fixtures.spots import spot_model
 from rsedge import Runtime
 from rsedge.backends.devices import why_no_gpu
 from rsedge.cli import main
 from rsedge.cuda import requirements
 from rsedge.engines import Profile, build_engine, library
 from rsedge.errors import DeviceError
-from tests.backends.spots import spot_model
 
 
 def info(*arguments):

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from fixtures.scoring_cases import NAMES, found, sample
 from rsedge.cli import main
 from rsedge.evaluation import score
 from rsedge.evaluation.label_doubts import label_doubts
-from tests.evaluation.cases import NAMES, found, sample
 from tests.export import spots
 
 

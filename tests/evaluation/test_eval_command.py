@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from fixtures.dataset_writers import put
+from fixtures.spots import CELL, spot_model
+from fixtures.tiffs import write_tiff
 from rsedge.cli import main
-from tests.backends.spots import CELL, spot_model
-from tests.datasets.writers import put
-from tests.imaging.tiffs import write_tiff
 
 BGR = {"red": (0, 0, 220), "blue": (220, 0, 0), "green": (0, 220, 0)}
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fixtures.scoring_cases import NAMES, found, random_boxes, sample, whole_image_coco
 from rsedge.errors import InputError
 from rsedge.evaluation import score
 from rsedge.structures.boxes import iou, overlaps
 from rsedge.structures.detections import Detections
-from tests.evaluation.cases import NAMES, found, random_boxes, sample, whole_image_coco
 
 A, B, C = (0, 0, 20, 20), (100, 0, 150, 50), (0, 200, 200, 400)
 

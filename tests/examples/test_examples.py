@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from fixtures.clips import read_video
+from fixtures.servers import program
 from tests.outputs.runs import FRAMES, lay_out, parsed, run
-from tests.sources.clips import read_video
-from tests.sources.servers import program
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

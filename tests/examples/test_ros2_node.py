@@ -7,8 +7,8 @@ from pathlib import Path
 from types import SimpleNamespace as Bag
 from unittest.mock import MagicMock
 
+from fixtures.spots import spot_model, spotted
 from rsedge import Runtime
-from tests.backends.spots import spot_model, spotted
 
 
 class Node:

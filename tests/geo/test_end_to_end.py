@@ -11,12 +11,12 @@ import rasterio
 from click.testing import CliRunner
 
 import rsedge
+from fixtures.geotags import HOVER, WGS84, expected_lat_lon, metres_between, write_photo, write_subtitles
+from fixtures.tiffs import write_tiff
 from rsedge.backends.devices import Backends
 from rsedge.cli import main
 from rsedge.imaging.images import read_image
 from rsedge.model import Model, ModelInfo
-from tests.geo.flights import HOVER, WGS84, expected_lat_lon, metres_between, write_photo, write_subtitles
-from tests.imaging.tiffs import write_tiff
 from tests.ops.painted import BlobBackend, paint
 
 MODEL = Model(Path("blobs.onnx"), ModelInfo(("blob",), imgsz=320, stride=32), b"")

@@ -7,12 +7,12 @@ import numpy as np
 import pyogrio
 import pytest
 
+from fixtures.geotags import centred_on, frame_of
 from rsedge.errors import InputError, RsedgeError
 from rsedge.outputs.finds import Finds
 from rsedge.outputs.geojson import GeoJsonOutput
 from rsedge.outputs.result import Result
 from rsedge.tracking.tracker import MEMORY_FRAMES
-from tests.geo.flights import centred_on, frame_of
 
 CLASS_NAME = 'véhicule "léger"'
 NOWHERE = (math.nan, math.nan)

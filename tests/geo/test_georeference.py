@@ -5,10 +5,10 @@ import pytest
 import rasterio
 from rasterio.control import GroundControlPoint
 
+from fixtures.geotags import metres_between, positions
+from fixtures.tiffs import UTM_31N, write_tiff
 from rsedge.geo.locator import Locator
 from rsedge.sources import open_source
-from tests.geo.flights import metres_between, positions
-from tests.imaging.tiffs import UTM_31N, write_tiff
 
 BLACK, POINT = np.zeros((48, 64, 3), np.uint8), (50, 10)
 UTM = "EPSG:32634"

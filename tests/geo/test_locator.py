@@ -2,12 +2,7 @@ import numpy as np
 import pytest
 import rasterio
 
-from rsedge import Pose
-from rsedge.errors import InputError
-from rsedge.geo.locator import Locator
-from rsedge.geo.pose import Camera
-from rsedge.imaging.raster import GeoTiff
-from tests.geo.flights import (
+from fixtures.geotags import (
     HOVER,
     expected_lat_lon,
     frame_of,
@@ -17,7 +12,12 @@ from tests.geo.flights import (
     write_photo,
     write_subtitles,
 )
-from tests.imaging.tiffs import write_tiff
+from fixtures.tiffs import write_tiff
+from rsedge import Pose
+from rsedge.errors import InputError
+from rsedge.geo.locator import Locator
+from rsedge.geo.pose import Camera
+from rsedge.imaging.raster import GeoTiff
 
 HW, POINT = (300, 400), (310, 40)
 BLACK = np.zeros((*HW, 3), np.uint8)

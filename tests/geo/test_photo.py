@@ -8,11 +8,11 @@ import PIL.Image
 import pytest
 from PIL.ExifTags import GPS, Base
 
+from fixtures.geotags import HOVER, expected_lat_lon, frame_of, metres_between, write_photo
 from rsedge.errors import InputError
 from rsedge.geo.photo import photo_fields
 from rsedge.geo.pose import Camera, Pose
 from rsedge.sources import open_source
-from tests.geo.flights import HOVER, expected_lat_lon, frame_of, metres_between, write_photo
 
 DOWN = HOVER | {"pitch": -90.0}
 LENS = {Base.FocalLengthIn35mmFilm: 24}

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fixtures.geotags import HOVER, expected_lat_lon, metres_between
 from rsedge import Pose
 from rsedge.errors import InputError
 from rsedge.geo.pose import Camera
-from tests.geo.flights import HOVER, expected_lat_lon, metres_between
 
 HW = (1080, 1920)
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fixtures.geotags import CONSTANTS, DIALECTS, HOVER, subtitles, write_subtitles
 from rsedge.errors import InputError
 from rsedge.geo.subtitles import MAX_BYTES, find_subtitles, read_subtitles
-from tests.geo.flights import CONSTANTS, DIALECTS, HOVER, subtitles, write_subtitles
 
 
 def decimals(low, high, places):

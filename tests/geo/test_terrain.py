@@ -6,11 +6,7 @@ import pytest
 import rasterio
 from scipy.optimize import brentq
 
-from rsedge import Pose
-from rsedge.errors import InputError
-from rsedge.geo.locator import Locator
-from rsedge.geo.pose import Camera
-from tests.geo.flights import (
+from fixtures.geotags import (
     HOVER,
     WGS84,
     expected_lat_lon,
@@ -20,7 +16,11 @@ from tests.geo.flights import (
     subtitles,
     write_photo,
 )
-from tests.imaging.tiffs import write_tiff
+from fixtures.tiffs import write_tiff
+from rsedge import Pose
+from rsedge.errors import InputError
+from rsedge.geo.locator import Locator
+from rsedge.geo.pose import Camera
 
 HW, POINTS = (300, 400), [(20, 60), (200, 150), (390, 290)]
 BELOW = 300.0  # the ground's elevation under the camera

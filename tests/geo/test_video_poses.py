@@ -5,11 +5,7 @@ import av
 import numpy as np
 import pytest
 
-from rsedge import Pose
-from rsedge.errors import InputError
-from rsedge.geo.locator import Locator
-from rsedge.geo.pose import Camera
-from tests.geo.flights import (
+from fixtures.geotags import (
     DIALECTS,
     HOVER,
     expected_lat_lon,
@@ -18,6 +14,10 @@ from tests.geo.flights import (
     positions,
     write_subtitles,
 )
+from rsedge import Pose
+from rsedge.errors import InputError
+from rsedge.geo.locator import Locator
+from rsedge.geo.pose import Camera
 
 HW, POINT = (300, 400), (310, 40)
 DOWN = HOVER | {"pitch": -90}

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
+from fixtures import dataset_writers as writers
 from rsedge.datasets import load_dataset
 from rsedge.errors import InputError
 from rsedge.imaging.bands import to_image
 from rsedge.imaging.images import read_header, read_image
 from rsedge.sources import open_source
-from tests.datasets import writers
 
 BOX = (16, 8, 64, 40)
 NOISE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fixtures.candidates import noise
 from rsedge.errors import InputError
 from rsedge.imaging.letterbox import fill_canvas, letterbox, to_bgr
 from rsedge.model import ModelInfo
 from rsedge.structures.layout import PAD_GREY, View, whole_view
 from rsedge.structures.pixels import Yuv420
-from tests.plugins.scenes import noise
 
 INFO = ModelInfo(("thing",), imgsz=640, stride=32)
 SIDES = st.tuples(st.integers(1, 5000), st.integers(1, 5000))

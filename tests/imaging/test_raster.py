@@ -9,12 +9,12 @@ import pytest
 import rasterio
 from rasterio.enums import ColorInterp
 
+from fixtures.tiffs import UTM_31N, create_tiff, write_tiff
 from rsedge.errors import InputError
 from rsedge.geo.georeference import map_view
 from rsedge.imaging.bands import to_image
 from rsedge.imaging.frames import Frame
 from rsedge.imaging.raster import GeoTiff, is_tiff, read_tiff
-from tests.imaging.tiffs import UTM_31N, create_tiff, write_tiff
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

@@ -7,10 +7,10 @@ import pytest
 import rasterio
 from rasterio.enums import ColorInterp
 
+from fixtures.tiffs import create_tiff, write_tiff
 from rsedge.errors import InputError
 from rsedge.imaging.bands import to_image
 from rsedge.imaging.images import read_image
-from tests.imaging.tiffs import create_tiff, write_tiff
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

@@ -8,6 +8,7 @@ import onnx
 import pytest
 from click.testing import CliRunner
 
+from fixtures.spots import spot_model
 from rsedge.backends.registry import open_openvino
 from rsedge.cli import main
 from rsedge.imaging.letterbox import to_tensor
@@ -17,7 +18,6 @@ from rsedge.ops.agreement import Reference
 from rsedge.structures.layout import whole_layout
 from rsedge_calibration import session, to_fp16, to_fp32
 from rsedge_calibration.graphs import producers_of
-from tests.backends.spots import spot_model
 from tests.export import spots
 
 HW = 192, 320

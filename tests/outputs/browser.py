@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from selenium import webdriver
 
-from tests.sources.servers import program
+from fixtures.servers import program
 
 
 @contextmanager

@@ -4,9 +4,9 @@ import json
 
 from click.testing import CliRunner
 
+from fixtures.clips import write_video
 from rsedge.cli import main
 from tests.export import spots
-from tests.sources.clips import write_video
 
 FRAMES = 12
 IMAGE, OBJECTS = spots.scene(0)

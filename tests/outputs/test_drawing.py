@@ -3,12 +3,12 @@ import logging
 import numpy as np
 import pytest
 
+from fixtures.servers import program
 from rsedge.outputs import lettering
 from rsedge.outputs.drawing import annotated_frame, annotated_image, class_colour
 from rsedge.outputs.lettering import legible_name, text_mask
 from rsedge.structures.pixels import Yuv420
 from tests.outputs.results import result_with
-from tests.sources.servers import program
 
 HW = 360, 640
 CROWD = [(x, y, x + 12, y + 20) for x in range(20, 620, 20) for y in range(60, 340, 28)]

@@ -6,6 +6,8 @@ import av
 import cv2
 import pytest
 
+from fixtures.clips import read_video, stamp_of, stamped, write_numbered
+from fixtures.servers import wait_until
 from rsedge.errors import InputError, RsedgeError
 from rsedge.outputs.background import BackgroundWriter
 from rsedge.outputs.durable import DurableFile
@@ -13,8 +15,6 @@ from rsedge.outputs.targets import plan_files, target_for
 from rsedge.outputs.video import VideoOutput
 from rsedge.sources import open_source
 from tests.outputs.results import result_with, write_all
-from tests.sources.clips import read_video, stamp_of, stamped, write_numbered
-from tests.sources.servers import wait_until
 
 
 def planned(names, source, **options):

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
+from fixtures.clips import read_video, stamp_of, stamped
+from fixtures.servers import PASSWORD, Broker, free_port, wait_until
 from rsedge.errors import InputError, RsedgeError
 from rsedge.outputs import broker as publishing
 from rsedge.outputs import mqtt
@@ -14,8 +16,6 @@ from rsedge.outputs.new_finds import NewFinds
 from rsedge.outputs.video import VideoOutput
 from tests.outputs.results import result_with, write_all
 from tests.outputs.runs import run
-from tests.sources.clips import read_video, stamp_of, stamped
-from tests.sources.servers import PASSWORD, Broker, free_port, wait_until
 
 BOX = (50, 42, 78, 62)
 

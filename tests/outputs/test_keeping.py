@@ -7,14 +7,14 @@ import socket
 import pytest
 from click.testing import CliRunner
 
+from fixtures.clips import read_video
+from fixtures.servers import Camera, free_port
 from rsedge import RsedgeError, Runtime
 from rsedge.app.job import Job
 from rsedge.cli import main
 from rsedge.sources import open_source
 from tests.export import spots
 from tests.outputs.runs import parsed, run
-from tests.sources.clips import read_video
-from tests.sources.servers import Camera, free_port
 
 
 def test_a_second_flight_keeps_the_first(desk):

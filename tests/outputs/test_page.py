@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 import pytest
 
+from fixtures.servers import free_port, wait_until
 from rsedge import Runtime
 from rsedge.app.job import Job
 from rsedge.errors import InputError
@@ -24,7 +25,6 @@ from rsedge.survey import Line, Survey, Zone
 from tests.outputs.browser import as_phone, is_wider_than_the_phone, text_of
 from tests.outputs.results import result_with
 from tests.outputs.test_viewers import HW, IdleSource, fed
-from tests.sources.servers import free_port, wait_until
 from tests.survey.strip import FPS, FRAMES, MODEL, NAME, Strip, runtime_of
 
 

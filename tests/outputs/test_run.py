@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 import pytest
 
+from fixtures.clips import read_video, write_video
+from fixtures.tiffs import write_tiff
 from rsedge import Runtime
 from rsedge.app.job import Job
 from rsedge.app.summary import Summary
 from rsedge.sources import open_source
 from rsedge.survey.tally import Tally
 from tests.export import spots
-from tests.imaging.tiffs import write_tiff
 from tests.outputs.runs import FRAMES, IMAGE, OBJECTS, parsed, run
-from tests.sources.clips import read_video, write_video
 
 
 def objects_in(record):

@@ -1,10 +1,10 @@
 import pytest
 from click.testing import CliRunner
 
+from fixtures.clips import read_video, write_video
 from rsedge.cli import main
 from rsedge.outputs.targets import target_of_source
 from tests.outputs.runs import FRAMES, IMAGE, parsed, run
-from tests.sources.clips import read_video, write_video
 
 
 def test_each_source_has_its_own_tracker_and_outputs(desk):

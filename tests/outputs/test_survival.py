@@ -11,9 +11,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from fixtures.clips import read_video, write_video
+from fixtures.servers import Camera, RtspServer, free_port, wait_until
 from tests.outputs.runs import FRAMES, IMAGE, parsed, run
-from tests.sources.clips import read_video, write_video
-from tests.sources.servers import Camera, RtspServer, free_port, wait_until
 
 FILES = "--out=a.jsonl", "--out=a.mp4", "--out=a.json"
 

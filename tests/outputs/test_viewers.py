@@ -11,13 +11,13 @@ from itertools import count
 import numpy as np
 import pytest
 
+from fixtures.servers import RtspServer, free_port, program, wait_until
 from rsedge.errors import InputError
 from rsedge.outputs.downlink import Downlink
 from rsedge.outputs.drawing import class_colour
 from rsedge.outputs.window import Window
 from rsedge.sources import Source, open_source
 from tests.outputs.results import result_with
-from tests.sources.servers import RtspServer, free_port, program, wait_until
 
 BOX = 100, 100, 200, 160
 HW = 240, 320

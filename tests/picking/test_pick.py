@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from fixtures.scoring_cases import found
 from rsedge.cli import main
 from rsedge.datasets import load_dataset
 from rsedge.picking.selection import appraise, choose
 from rsedge.synthetic import write_clip
-from tests.evaluation.cases import found
 from tests.export import spots
 
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fixtures.candidates import chain, crowd, grid, pile, scene
 from rsedge.structures.layout import Layout, View, whole_layout
 from rsedge.structures.suppression import Suppression
-from tests.plugins.scenes import chain, crowd, grid, pile, scene
 
 
 class Case(NamedTuple):

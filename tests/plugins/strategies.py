@@ -6,8 +6,8 @@ double precision may rightly differ. Ties have cases of their own.
 
 from hypothesis import strategies as st
 
+from fixtures.candidates import crowd
 from rsedge.structures.suppression import Suppression
-from tests.plugins.scenes import crowd
 
 rules = st.builds(
     Suppression,

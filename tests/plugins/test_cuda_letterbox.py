@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from fixtures.candidates import noise
 from rsedge.imaging.letterbox import letterbox, to_tensor
 from rsedge.ops.tiling import tiled_layout
 from rsedge.structures.layout import Layout, View, whole_layout
 from tests.plugins import jobs
-from tests.plugins.scenes import noise
 
 TILES = Layout(
     (90, 134),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 
+from fixtures.candidates import chain, crowd, grid, pile, scene
 from rsedge.native.cuda import ResultBlock
 from rsedge.ops.nms import apply_nms, soft_nms
 from rsedge.structures.suppression import Suppression
@@ -15,7 +16,6 @@ from tests.plugins.cases import CASES, assert_close, assert_identical, unscaled
 from tests.plugins.devices import EmulatedGpu, Gpu, build_emulation
 from tests.plugins.programs import PLUGINS
 from tests.plugins.reference import plain_apply_nms
-from tests.plugins.scenes import chain, crowd, grid, pile, scene
 from tests.plugins.strategies import crowds, rules
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from fixtures.candidates import chain, crowd, pile
 from rsedge.ops.nms import apply_nms
 from tests.plugins import fuzz, jobs
 from tests.plugins.cases import assert_identical, unscaled
-from tests.plugins.scenes import chain, crowd, pile
 
 
 def test_nms_gives_an_error_or_the_same_bytes_on_both(asan):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fixtures.candidates import crowd, grid, scene
 from rsedge.errors import InputError
 from rsedge.imaging.letterbox import letterbox
 from rsedge.ops.nms import apply_nms
@@ -12,7 +13,6 @@ from rsedge.structures.layout import Layout, View, fit_input, whole_layout
 from rsedge.structures.suppression import Suppression
 from tests.plugins.cases import CASES, assert_close, assert_identical, unscaled
 from tests.plugins.reference import plain_apply_nms
-from tests.plugins.scenes import crowd, grid, scene
 
 FULL_HD = whole_layout((1080, 1920), (384, 640))
 

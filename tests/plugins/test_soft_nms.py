@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rsedge
+from fixtures.candidates import chain, crowd, grid, pile, scene
 from rsedge.errors import InputError
 from rsedge.structures.suppression import Suppression
 from tests.plugins.reference import plain_nms
-from tests.plugins.scenes import chain, crowd, grid, pile, scene
 from tests.plugins.strategies import crowds, rules
 
 

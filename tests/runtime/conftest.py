@@ -1,8 +1,8 @@
 import pytest
 
+from fixtures.spots import spot_model
 from rsedge import Runtime
 from rsedge.synthetic import render_scene
-from tests.backends.spots import spot_model
 
 
 @pytest.fixture(scope="package")

@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 import pytest
 
+from fixtures.geotags import HOVER, write_photo, write_subtitles
 from rsedge import Pose, Runtime, Stream
 from rsedge.app.bench import benchmark
 from rsedge.backends.runner import Predictions
 from rsedge.imaging.frames import Frame
 from rsedge.model import Model, ModelInfo, ObjectSizes
 from rsedge.structures.boxes import iou
-from tests.geo.flights import HOVER, write_photo, write_subtitles
 from tests.ops.painted import BlobRunner, paint
 
 KNOWN = ObjectSizes(usual=(16.0,), longest=60.0, metres_per_pixel=0.1)

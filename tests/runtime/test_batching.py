@@ -3,13 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fixtures.servers import wait_until
+from fixtures.spots import spot_model, spotted
 from rsedge import Runtime
 from rsedge.errors import DeviceError
 from rsedge.runtime.batching import Batcher
-from tests.backends.spots import spot_model, spotted
 from tests.runtime.results import assert_identical
 from tests.runtime.test_stream import FRESH, Camera
-from tests.sources.servers import wait_until
 
 
 class Device:

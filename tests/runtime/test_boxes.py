@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fixtures.clips import write_video
+from fixtures.spots import spot_model
 from rsedge import Runtime
 from rsedge.structures.boxes import iou
-from tests.backends.spots import spot_model
 from tests.ops.painted import BlobRunner, paint
 from tests.runtime.results import assert_identical, share_matched
-from tests.sources.clips import write_video
 
 
 @settings(max_examples=40)

@@ -10,12 +10,12 @@ import numpy as np
 import PIL.Image
 import pytest
 
+from fixtures.spots import spot_model, spotted
 from rsedge import RsedgeError, Runtime
 from rsedge.backends.registry import GpuRunner
 from rsedge.errors import DeviceError, InputError
 from rsedge.imaging.arrays import as_pixels
 from rsedge.model.catalogue import WEIGHTS
-from tests.backends.spots import spot_model, spotted
 from tests.runtime.results import assert_identical
 
 PICTURE = spotted(0, (144, 256))

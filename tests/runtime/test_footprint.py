@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sources.clips import write_numbered
+from fixtures.clips import write_numbered
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the network is shut off with LD_PRELOAD")
 

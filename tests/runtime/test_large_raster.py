@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fixtures.tiffs import create_tiff, write_tiff
 from rsedge.backends.host_pipeline import HostPipeline
 from rsedge.backends.runner import Predictions
 from rsedge.imaging.raster import GeoTiff
@@ -14,7 +15,6 @@ from rsedge.runtime import large_raster
 from rsedge.runtime.large_raster import detect_raster
 from rsedge.structures.layout import whole_layout
 from rsedge.structures.suppression import Suppression
-from tests.imaging.tiffs import create_tiff, write_tiff
 from tests.ops.painted import BlobBackend, BlobRunner, paint
 
 INPUT_HW = (160, 160)

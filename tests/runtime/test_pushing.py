@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from fixtures.clips import write_video
+from fixtures.spots import spot_model, spotted
 from rsedge import Pose, Runtime, Stream
 from rsedge.errors import InputError
 from rsedge.geo.pose import Camera
 from rsedge.geo.pose_source import NoPoseError
 from rsedge.sources import open_source
-from tests.backends.spots import spot_model, spotted
 from tests.runtime.results import assert_identical
-from tests.sources.clips import write_video
 
 IMAGE = spotted(0, (96, 128))
 HOVER = {"lat": 10, "lon": 20, "height": 80, "yaw": 30, "pitch": -90}

@@ -13,15 +13,15 @@ import cv2
 import numpy as np
 import pytest
 
+from fixtures.clips import stamp_of, write_numbered
+from fixtures.servers import wait_until
+from fixtures.spots import spot_model, spotted
 from rsedge import RsedgeError, Runtime, Stream
 from rsedge.errors import InputError
 from rsedge.imaging.frames import Frame
 from rsedge.sources import Source, open_source
 from rsedge.util.prefetch import prefetch_map
-from tests.backends.spots import spot_model, spotted
 from tests.runtime.results import assert_identical
-from tests.sources.clips import stamp_of, write_numbered
-from tests.sources.servers import wait_until
 
 PATIENCE_S = 30
 

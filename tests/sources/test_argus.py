@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fixtures.servers import wait_until
 from rsedge.errors import InputError
 from rsedge.sources import gstreamer, jetson
-from tests.sources.servers import wait_until
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import av
 import numpy as np
 import pytest
 
+from fixtures.clips import stamp_of, stamped, write_video
+from fixtures.servers import Camera, free_port, wait_until
 from rsedge.sources import open_source, receiving
-from tests.sources.clips import stamp_of, stamped, write_video
-from tests.sources.servers import Camera, free_port, wait_until
 
 GOP, FRAMES = 10, 60
 OPTIONS = {"g": str(GOP), "preset": "ultrafast", "tune": "zerolatency", "sc_threshold": "0"}

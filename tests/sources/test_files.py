@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fixtures.clips import stamp_of, stamped, write_numbered
 from rsedge.errors import InputError
 from rsedge.sources import open_source
-from tests.sources.clips import stamp_of, stamped, write_numbered
 
 
 @pytest.fixture

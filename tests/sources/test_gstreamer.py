@@ -6,11 +6,11 @@ from itertools import islice
 import numpy as np
 import pytest
 
+from fixtures.clips import stamp_of, stamped, write_numbered, write_video
+from fixtures.servers import RtspServer, age_of, program, wait_until
 from rsedge.errors import InputError
 from rsedge.imaging.bands import to_image
 from rsedge.sources import jetson, open_source
-from tests.sources.clips import stamp_of, stamped, write_numbered, write_video
-from tests.sources.servers import RtspServer, age_of, program, wait_until
 
 ORANGE = "videotestsrc pattern=solid-color foreground-color=0xffe68214"
 

@@ -5,12 +5,12 @@ from itertools import islice
 import numpy as np
 import pytest
 
+from fixtures.servers import wait_until
 from rsedge.errors import InputError
 from rsedge.sources.clock import Hold, StreamClock
 from rsedge.sources.live import LiveSource
 from rsedge.sources.receiving import Backlog
 from rsedge.sources.source import DecodedFrame
-from tests.sources.servers import wait_until
 
 
 def picture(number):

@@ -11,10 +11,10 @@ from itertools import islice
 import cv2
 import pytest
 
+from fixtures.clips import stamp_of, stamped, write_numbered
+from fixtures.servers import PASSWORD, Camera, RtspServer, age_of, free_port, wait_until
 from rsedge.errors import InputError
 from rsedge.sources import open_source
-from tests.sources.clips import stamp_of, stamped, write_numbered
-from tests.sources.servers import PASSWORD, Camera, RtspServer, age_of, free_port, wait_until
 
 
 @pytest.fixture

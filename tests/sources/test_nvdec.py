@@ -7,13 +7,13 @@ import av
 import numpy as np
 import pytest
 
+from fixtures.spots import spot_model
 from rsedge import Runtime
 from rsedge.backends.devices import why_no_gpu
 from rsedge.cuda.context import current_context, find_gpu
 from rsedge.sources import nvdec, open_source
 from rsedge.structures.pixels import DeviceImage, Yuv420
 from rsedge.synthetic import write_clip
-from tests.backends.spots import spot_model
 from tests.runtime.results import assert_identical
 
 pytestmark = pytest.mark.skipif(not hasattr(av.VideoFrame, "sw_format"), reason="NVDEC needs PyAV 18")

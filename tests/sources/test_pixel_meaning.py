@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 import pytest
 
+from fixtures.clips import add_video, encode, read_video, stamp_of, stamped
 from rsedge.imaging.arrays import as_pixels
 from rsedge.imaging.bands import to_image
 from rsedge.imaging.steady_stretch import SteadyStretch
 from rsedge.outputs.video import VideoOutput
 from rsedge.sources import open_source
 from tests.outputs.results import result_with, write_all
-from tests.sources.clips import add_video, encode, read_video, stamp_of, stamped
 
 GREY = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 256, (96, 160), np.uint8), (3, 3), 0)
 COUNTS = 7800 + 3 * GREY.astype(np.uint16)  # a thermal sensor uses little of its range

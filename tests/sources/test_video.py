@@ -5,11 +5,11 @@ import cv2
 import numpy as np
 import pytest
 
+from fixtures.clips import add_video, encode, stamp_of, stamped, write_numbered, write_video
+from fixtures.servers import klv_packet
 from rsedge.errors import InputError
 from rsedge.sources import decoding, open_source
 from rsedge.structures.pixels import Yuv420
-from tests.sources.clips import add_video, encode, stamp_of, stamped, write_numbered, write_video
-from tests.sources.servers import klv_packet
 
 CONTAINERS = {
     "a.mp4": {"container_options": {"movflags": "faststart"}},

@@ -5,10 +5,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from fixtures.clips import write_video
+from fixtures.geotags import HOVER, WGS84, expected_lat_lon, write_subtitles
 from rsedge.model import Model, ModelInfo
-from tests.geo.flights import HOVER, WGS84, expected_lat_lon, write_subtitles
 from tests.ops.painted import BlobRunner
-from tests.sources.clips import write_video
 
 NAME = "<b>blob</b> é"
 MODEL = Model(Path("blobs.onnx"), ModelInfo((NAME,), imgsz=320, stride=32), b"")

@@ -5,6 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fixtures import surveys as flights
+from fixtures.scoring_cases import found
+from fixtures.tracks import frame_of, imperfect
 from rsedge import Pose
 from rsedge.errors import InputError
 from rsedge.geo.view import CameraView
@@ -14,9 +17,6 @@ from rsedge.survey.surveyor import Surveyor
 from rsedge.synthetic import render_scene
 from rsedge.synthetic.pen import moved
 from rsedge.tracking import Tracker
-from tests.evaluation.cases import found
-from tests.survey import flights
-from tests.tracking.flights import frame_of, imperfect
 
 HW = (360, 640)
 WATER = np.full((*HW, 3), 90, np.uint8)

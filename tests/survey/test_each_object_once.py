@@ -2,14 +2,14 @@ import cv2
 import numpy as np
 import pytest
 
+from fixtures import surveys as flights
+from fixtures.scoring_cases import found
+from fixtures.tracks import frame_of, imperfect
 from rsedge import Pose
 from rsedge.geo.view import CameraView
 from rsedge.survey import Survey
 from rsedge.survey.surveyor import Surveyor
 from rsedge.tracking import Tracker
-from tests.evaluation.cases import found
-from tests.survey import flights
-from tests.tracking.flights import frame_of, imperfect
 
 NAMES = tuple("0123456789")
 

@@ -11,6 +11,9 @@ import pytest
 import rasterio
 import shapely
 
+from fixtures.geotags import metres_between, write_photo
+from fixtures.servers import wait_until
+from fixtures.tiffs import write_tiff
 from rsedge import Runtime
 from rsedge.outputs.geojson import GeoJsonOutput
 from rsedge.outputs.layers import KmlOutput
@@ -18,10 +21,7 @@ from rsedge.outputs.totals import Totals
 from rsedge.outputs.zone_drawing import LINE_COLOUR
 from rsedge.survey import Line, Survey
 from rsedge.survey.tally import Tally
-from tests.geo.flights import metres_between, write_photo
-from tests.imaging.tiffs import write_tiff
 from tests.outputs.results import result_with
-from tests.sources.servers import wait_until
 from tests.survey.strip import FRAMES, MODEL, NAME, PARKED, SPEED, START, lat_lon, runtime_of
 
 MARKS = "--zone", "west side=0,-200,160,-200,160,240,0,240", "--line", "gate=150,0,150,120"

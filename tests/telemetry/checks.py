@@ -1,9 +1,9 @@
 import numpy as np
 
+from fixtures import flight
 from rsedge.geo.pose import Camera
 from rsedge.imaging.frames import Frame
 from rsedge.telemetry import open_poses
-from tests.telemetry import flight
 
 
 def worst_error_m(results, frames=41):

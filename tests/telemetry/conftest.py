@@ -1,9 +1,9 @@
 import pytest
 
+from fixtures import flight
+from fixtures.spots import spot_model
 from rsedge import Runtime
-from tests.backends.spots import spot_model
 from tests.ops.painted import BlobRunner
-from tests.telemetry import flight
 
 
 @pytest.fixture(scope="package")

@@ -7,18 +7,18 @@ import av
 import numpy as np
 import pytest
 
+from fixtures import flight
+from fixtures.clips import add_video, encode
+from fixtures.flight import klv_items, local_set
+from fixtures.servers import free_port
+from fixtures.spots import spot_model
 from rsedge import Runtime
 from rsedge.geo.pose import Camera
 from rsedge.geo.pose_source import NoPoseError
 from rsedge.imaging.frames import Klv
 from rsedge.telemetry.klv_poses import KlvPoses
 from rsedge.telemetry.misb_0601 import local_sets
-from tests.backends.spots import spot_model
-from tests.sources.clips import add_video, encode
-from tests.sources.servers import free_port
-from tests.telemetry import flight
 from tests.telemetry.checks import frame_at, pointing_error, worst_error_m
-from tests.telemetry.flight import klv_items, local_set
 
 
 @pytest.mark.parametrize(

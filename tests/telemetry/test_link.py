@@ -6,16 +6,15 @@ import time
 import numpy as np
 import pytest
 
+from fixtures import flight, servers
+from fixtures.autopilot import Autopilot
+from fixtures.servers import free_port, wait_until
 from rsedge import Stream
 from rsedge.errors import InputError
 from rsedge.geo.pose import Camera
 from rsedge.telemetry import link
 from rsedge.telemetry.status_texts import Sighting, StatusTexts
 from tests.outputs.runs import lay_out, parsed, run
-from tests.sources import servers
-from tests.sources.servers import free_port, wait_until
-from tests.telemetry import flight
-from tests.telemetry.autopilot import Autopilot
 
 
 def positions_now(stream, autopilot, delay=0.0, mount=None):

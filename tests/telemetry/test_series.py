@@ -5,11 +5,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from fixtures.flight import START, rotation
 from rsedge.telemetry.boot_clock import BootClock
 from rsedge.telemetry.rotations import from_angles, then, to_angles
 from rsedge.telemetry.series import Attitudes, Positions, Series, position_fields
 from rsedge.util.times import parse_moment
-from tests.telemetry.flight import START, rotation
 
 ANGLES = st.tuples(st.floats(-360, 360), st.floats(-180, 180) | st.sampled_from([-90, 90]), st.floats(-180, 180))
 

@@ -3,12 +3,12 @@ from datetime import timedelta
 
 import pytest
 
+from fixtures import flight
+from fixtures.flight import FOV, START, table
 from rsedge.errors import InputError
 from rsedge.geo.pose import Camera
 from rsedge.geo.pose_source import NoPoseError
-from tests.telemetry import flight
 from tests.telemetry.checks import fields_of, pointing_error, worst_error_m
-from tests.telemetry.flight import FOV, START, table
 
 PLAIN = table("plain", 2)
 

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
+from fixtures import flight
+from fixtures.flight import START, packed, write_tlog
 from rsedge.errors import InputError
 from rsedge.geo.pose import Camera
 from rsedge.geo.pose_source import NoPoseError
-from tests.telemetry import flight
 from tests.telemetry.checks import fields_of, pointing_error, worst_error_m
-from tests.telemetry.flight import START, packed, write_tlog
 
 FORMS = (
     "vehicle frame",

@@ -5,6 +5,9 @@ import cv2
 import numpy as np
 import pytest
 
+from fixtures.scoring_cases import found
+from fixtures.spots import CELL, spot_model
+from fixtures.tracks import fly, frame_of
 from rsedge import Runtime, Stream
 from rsedge.backends.reference import ReferenceRunner
 from rsedge.imaging.frames import Frame
@@ -15,9 +18,6 @@ from rsedge.synthetic.pen import placement
 from rsedge.synthetic.world import Rendering, Shot
 from rsedge.tracking import Tracker
 from rsedge.tracking.tracker import MEMORY_FRAMES
-from tests.backends.spots import CELL, spot_model
-from tests.evaluation.cases import found
-from tests.tracking.flights import fly, frame_of
 
 HW = (360, 640)
 WATER = np.full((*HW, 3), 90, np.uint8)

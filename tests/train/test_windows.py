@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fixtures.tiffs import write_tiff
 from rsedge import Runtime
 from rsedge.datasets import Sample, load_dataset
 from rsedge.export.calibration_set import choose_calibration_set
@@ -16,7 +17,6 @@ from rsedge_train.data.viewpoint import overhead_views
 from rsedge_train.data.windows import WindowSampler
 from rsedge_train.planning import crop_for
 from rsedge_train.recipes import Augmentation, Recipe
-from tests.imaging.tiffs import write_tiff
 
 CHANCES = [each.name for each in fields(Augmentation) if each.name != "scale"]
 PLAIN = Augmentation(scale=(1, 1), **dict.fromkeys(CHANCES, 0.0))

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from fixtures.spots import spot_model, spotted
 from rsedge import Runtime
 from rsedge.backends.openvino import compiling
 from rsedge.util import cache
-from tests.backends.spots import spot_model, spotted
 from tests.runtime.results import assert_identical
 
 PICTURE = spotted(0, (72, 128))
