@@ -11,7 +11,7 @@ demo: .venv/core
 	.venv/bin/rsedge run --model demo/model.int8.onnx --source demo/clip.mp4 --out demo/found.mp4 --out demo/found.jsonl
 
 test: .venv/dev
-	.venv/bin/pytest $(ARGS)
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 lint: .venv/dev
 	.venv/bin/ruff check

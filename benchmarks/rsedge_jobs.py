@@ -9,6 +9,8 @@ import cv2
 import rsedge
 from benchmarks.harness import median_ms, ms_since, serve_jobs
 
+_PEER_IMGSZ = 640
+
 
 def make_inputs(folder: str, seed: int, frames: int, model: str | None) -> dict:
     from rsedge.synthetic import write_clip, write_dataset
@@ -17,28 +19,29 @@ def make_inputs(folder: str, seed: int, frames: int, model: str | None) -> dict:
     write_clip(made / "synthetic-720p.mp4", frames=frames, hw=(720, 1280), seed=seed)
     flight = write_clip(made / "synthetic-1080p.mp4", frames=frames, hw=(1080, 1920), seed=seed + 1)
     write_clip(made / "crowded-1080p.mp4", frames=frames, hw=(1080, 1920), seed=seed + 2, objects=250 + 2 * frames)
+    write_clip(made / "full-4k.mp4", frames=frames // 5, hw=(2160, 3840), seed=seed + 3, objects=400)
     cv2.imwrite(str(made / "frame.bmp"), flight[0].image)
     write_dataset(made / "calibration", train=1, val=8, seed=seed)
-    with rsedge.Runtime(model, device="cpu") as runtime:
+    with rsedge.Runtime(model, device="cpu", imgsz=_PEER_IMGSZ) as runtime:
         # This fills the cache, as any earlier use would have.
         runtime.detect(flight[0].image)
         runtime.detect([flight[0].image] * 2)
         return {"classes": len(runtime.class_names), "description": runtime.description}
 
 
-def video(model: str | None, clip: str, save: bool = False) -> dict:
+def video(model: str | None, clip: str, save: bool = False, imgsz: int | None = _PEER_IMGSZ) -> dict:
     from rsedge.app.job import Job
     from rsedge.sources import open_source
 
     targets = ["cars.mp4"] if save else []
-    with rsedge.Runtime(model, device="cpu") as runtime:
+    with rsedge.Runtime(model, device="cpu", imgsz=imgsz) as runtime:
         Job(open_source(clip), targets, max_frames=2).run(runtime)
         start = time.perf_counter()
         summary = Job(open_source(clip), targets).run(runtime)
         return {"ms": ms_since(start, summary.frames), "boxes": summary.counts.total() / summary.frames}
 
 
-def floor(model: str | None, clip: str) -> dict:
+def floor(model: str | None, clip: str, imgsz: int = _PEER_IMGSZ) -> dict:
     """The same compiled network on a canvas that never changes, plus the decoder alone, each with every core."""
     import av
 
@@ -51,7 +54,7 @@ def floor(model: str | None, clip: str) -> dict:
         frames = sum(1 for _ in container.decode(video=0))
     decode_ms = ms_since(start, frames)
 
-    with rsedge.Runtime(model, device="cpu") as runtime, open_source(clip) as source:
+    with rsedge.Runtime(model, device="cpu", imgsz=imgsz) as runtime, open_source(clip) as source:
         frame = next(iter(source))
         layout = runtime.framing.layout((frame.height, frame.width), still=False)
         pipeline = runtime.backends.throughput
@@ -76,7 +79,7 @@ def floor(model: str | None, clip: str) -> dict:
 def detect(model: str | None, image: str, calls: int, cold: bool = False) -> dict:
     if cold:
         os.environ["RSEDGE_CACHE"] = str(Path.cwd())
-    with rsedge.Runtime(model, device="cpu") as runtime:
+    with rsedge.Runtime(model, device="cpu", imgsz=_PEER_IMGSZ) as runtime:
         frame = cv2.imread(image)
         boxes = len(runtime.detect(frame))
         first_at = time.time()

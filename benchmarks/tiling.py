@@ -31,7 +31,7 @@ from rsedge.model.bundled import bundled_model
 from rsedge.ops.tiling import tiled_layout
 from rsedge_calibration import to_fp32
 
-_MIN_LIFT, _MIN_SPEED_UP = 0.15, 1.5
+_MIN_LIFT, _MIN_SPEED_UP = 0.15, 3
 
 
 def save_for_ultralytics(model: Model, folder: Path) -> Path:
@@ -124,10 +124,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer-python", required=True, type=Path)
     parser.add_argument("--data", required=True, type=Path)
-    parser.add_argument("--model", type=Path, help="default: the bundled model, as INT8")
+    parser.add_argument("--model", type=Path, help="default: satellite, as INT8")
     parser.add_argument("--calls", type=int, default=5)
     options = parser.parse_args()
-    model = load_model(options.model) if options.model else bundled_model()
+    model = load_model(options.model) if options.model else bundled_model("satellite")
 
     missed = False
     with tempfile.TemporaryDirectory() as name:

@@ -17,7 +17,7 @@ import numpy as np
 
 from fixtures.tracks import fly, frame_of, imperfect
 from rsedge import Runtime
-from rsedge.synthetic import VEHICLE, FlyOver
+from rsedge.synthetic import FlyOver
 from rsedge.tracking import Tracker
 from rsedge.util.text_tables import format_table
 
@@ -63,13 +63,13 @@ def long_run(frames: int) -> bool:
 def real_clip(clip: Path) -> bool:
     """Meant for a hovering camera, which sees nearly all its vehicles at once."""
     tracker, most, times_ms = Tracker(), 0, []
-    with Runtime(device="cpu") as runtime:
+    with Runtime(device="cpu", classes=["vehicle"]) as runtime:
         for result in runtime.stream(clip):
             start = time.thread_time()
             tracker.update(result.frame, result.detections)
             times_ms.append((time.thread_time() - start) * 1000)
-            most = max(most, int((result.detections.class_ids == VEHICLE).sum()))
-    distinct = tracker.counts.get(VEHICLE, 0)
+            most = max(most, len(result.detections))
+    distinct = sum(tracker.counts.values())
     print(f"{clip.name}: {distinct} distinct vehicles, at most {most} in a frame, {statistics.mean(times_ms):.2f} ms")
     return 0 < distinct <= 1.08 * most
 

@@ -63,7 +63,7 @@ def class_ids_of(classes: Iterable[str | int], class_names: Sequence[str]) -> li
             found = ids.get(given, ids.get(given.strip().casefold()))
         else:
             found = given if given in range(len(class_names)) else None
-        wanted += _by_other_name(str(given), class_names) if found is None else [found]
+        wanted += _by_other_name(given, class_names) if found is None else [found]
     if not wanted:
         raise InputError("classes is empty, so nothing would be reported. Name a class, or leave it out for all")
     return list(dict.fromkeys(wanted))
@@ -75,7 +75,8 @@ def with_groups(class_ids: Sequence[int], class_names: Sequence[str]) -> list[in
     return [*class_ids, *(each for members in groups if set(members).intersection(class_ids) for each in members)]
 
 
-def _by_other_name(name: str, class_names: Sequence[str]) -> list[int]:
+def _by_other_name(given: str | int, class_names: Sequence[str]) -> list[int]:
+    name = str(given)
     if members := group_members(name, class_names):
         return members
     from rsedge.datasets import find_class
@@ -84,4 +85,4 @@ def _by_other_name(name: str, class_names: Sequence[str]) -> list[int]:
         return [synonym]
     others = [model for model, classes in BUNDLED_CLASSES.items() if find_class(name, classes) is not None]
     fix = f". --model {others[0]} has it" if others else ""
-    raise InputError(f"This model has no class {name!r}. Its classes are: {', '.join(class_names)}{fix}")
+    raise InputError(f"This model has no class {given!r}. Its classes are: {', '.join(class_names)}{fix}")

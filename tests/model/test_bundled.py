@@ -58,7 +58,7 @@ def test_a_group_or_a_synonym_stands_for_classes_unless_the_model_has_that_name(
 
 
 def test_a_class_of_another_bundled_model_names_it():
-    with pytest.raises(InputError, match="no class 'storage tank'.*--model satellite"):
+    with pytest.raises(InputError, match=r"no class 'storage tank'.*--model satellite"):
         class_ids_of(["storage tank"], DRONE)
     with pytest.raises(InputError, match=r"no class 'cow'.*bus$"):
         class_ids_of(["cow"], DRONE)
