@@ -42,6 +42,7 @@ class ObjectSizes:
     usual: tuple[Annotated[float, Meta(ge=0, le=MAX_SIDE)], ...]  # what to bring each class to; 0 if it had no objects
     longest: Positive
     metres_per_pixel: Positive | None = None  # the ground resolution that gives such sizes, where that is known
+    tolerance: Positive = 1.0  # the model's own size is kept while the best is within this ratio of it
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,11 @@ def weigh(found: Detections, info: ModelInfo, side: int) -> Evidence:
         return float(values[order[np.searchsorted(weights[order].cumsum(), share * weights.sum())]])
 
     scale = worthwhile(exceeded_by(_SMALL_SHARE, usual / lengths))
+    own = info.imgsz / side
     # Below the model's own size there is little time to save, and people beside large cars would be lost.
-    scale = max(scale, math.sqrt(scale * info.imgsz / side))
+    scale = max(scale, math.sqrt(scale * own))
+    if 1 / known.tolerance < scale / own < known.tolerance:
+        scale = own
     return Evidence(min(scale, known.longest / exceeded_by(_LARGE_SHARE, lengths)), float(weights.sum()))
 
 

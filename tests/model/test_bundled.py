@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fixtures.spots import spot_model
 from rsedge import Runtime
 from rsedge.errors import InputError
 from rsedge.model import load_model
@@ -13,7 +14,6 @@ from rsedge.runtime.settings import class_ids_of
 from rsedge.structures.boxes import iou
 from rsedge.synthetic import render_scene
 from rsedge.synthetic.things import VEHICLE
-from tests.backends.spots import spot_model
 
 DRONE = BUNDLED_CLASSES["drone"]
 

@@ -91,6 +91,13 @@ def test_a_picture_at_a_good_size_goes_through_the_network_once():
     assert len(runner.pixels) == 1
 
 
+def test_within_its_tolerance_a_model_keeps_its_own_size():
+    near, far = (Frame(0, 0.0, "", 256, 192, scene((192, 256), length)[1], still=True) for length in (11, 7))
+    with runtime_for() as keen, runtime_for(info=replace(INFO, object_sizes=replace(KNOWN, tolerance=1.5))) as steady:
+        assert keen.detect_frame(near).imgsz > steady.detect_frame(near).imgsz == 256
+        assert keen.detect_frame(far).imgsz == steady.detect_frame(far).imgsz > 256
+
+
 def test_the_ground_resolution_decides_where_the_picture_shows_nothing():
     empty = paint((360, 640), [])
     with runtime_for() as runtime:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import click
 import cv2
@@ -12,7 +12,7 @@ import numpy as np
 
 from rsedge.datasets import NWPU_CLASSES, Dataset, Sample, find_class, load_dataset
 from rsedge.evaluation import frames_of
-from rsedge.model import load_model, save_model
+from rsedge.model import ObjectSizes, load_model, save_model
 from rsedge.model.catalogue import BUNDLED_CLASSES
 from rsedge.runtime import Runtime
 from rsedge.structures.boxes import iou
@@ -20,6 +20,7 @@ from rsedge.synthetic import FlyOver, render_scene
 from rsedge_train.data.labels import Boxes
 from rsedge_train.data.scenes import ExtraData
 from rsedge_train.data.viewpoint import overhead_views
+from rsedge_train.planning import object_sizes
 from rsedge_train.pretrained import load_pretrained
 from rsedge_train.recipes import Augmentation, Recipe
 from rsedge_train.run_folder import LAST, MODEL
@@ -33,6 +34,7 @@ _UNSURE = -1  # neither an object nor background
 _SIMD_VEHICLES = ("car", "truck", "van", "longvehicle", "bus", "stairtruck", "pushbacktruck")
 _SIMD_AIRCRAFT = ("airliner", "propeller", "trainer", "chartered", "fighter")
 _SYNTHETIC_SCENES = 60
+_MAX_CONF = 0.35  # other cameras' pictures score lower than the validation split, which chose the threshold
 
 _DEGRADATION = Augmentation(blur=0.1, noise=0.05, compress=0.15, light=0.3, low_res=0.1)
 
@@ -41,7 +43,7 @@ class Plan(NamedTuple):
     dataset: Dataset
     recipe: Recipe
     extra: Sequence[ExtraData] = ()
-    known: Mapping[str, Any] = {}  # fields of `ObjectSizes` that the labels cannot give
+    object_sizes: ObjectSizes | None = None  # in place of the trainer's
 
 
 def _relabelled(samples: Sequence[Sample], names: Sequence[str], ours: Mapping[str, int | None]) -> list[Sample]:
@@ -136,7 +138,9 @@ def drone(data: Path, out: Path, scout: str) -> Plan:
         ExtraData([sample for sample in nwpu if not len(sample.boxes)], share=0.025, scale=0.36),
         ExtraData(synthetic, share=0.015, scale=1.1),
     ]
-    known = {"longest": 400, "metres_per_pixel": 0.07}  # at which a car is 64 px long, and a person 10
+    # Many of VisDrone's objects are too small at the training size, so the held-out flights score best well above it.
+    usual = object_sizes(own, recipe, len(DRONE_CLASSES), percentile=65).usual
+    known = ObjectSizes(usual, longest=400, metres_per_pixel=0.07)  # at which a car is 64 px long, and a person 10
     return Plan(replace(visdrone, class_names=DRONE_CLASSES, splits=splits), recipe, extra, known)
 
 
@@ -205,10 +209,8 @@ def main(name: str, data: Path, out: Path, minutes: float | None, init: str | No
     else:
         train(dataset, recipe, out / "run", init=load_pretrained(init) if init else None, extra=extra)
     model = load_model(out / "run" / MODEL)
-    assert model.info.object_sizes is not None
-    save_model(
-        model.graph, replace(model.info, object_sizes=replace(model.info.object_sizes, **known)), out / f"{name}.onnx"
-    )
+    info = replace(model.info, conf=min(model.info.conf, _MAX_CONF), object_sizes=known or model.info.object_sizes)
+    save_model(model.graph, info, out / f"{name}.onnx")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,8 @@ _IMGSZ_RANGE, _MAX_ENLARGEMENT = (512, 1920), 1.5
 _CPU_PIXELS_PER_HOUR = 20e9  # for each core, of aerial-n
 _GPU_BATCH = 48
 _SAMPLED_PICTURES = 5
-_USUAL_PERCENTILE = 65  # high, since the objects that a model finds in a picture are its larger ones
+_USUAL_PERCENTILE = 40
+_TOLERANCE = 1.5  # on pictures like those of its training, a model does best at the size of its training
 _MIN_CROP = 192
 _CROP_PERCENTILE = 90  # of the class with the longest objects
 
@@ -37,13 +38,13 @@ def object_lengths(samples: Sequence[Sample], imgsz: int) -> dict[int, NDArray[n
     return {class_id: lengths[class_ids == class_id] for class_id in np.unique(class_ids).tolist()}
 
 
-def object_sizes(samples: Sequence[Sample], recipe: Recipe, num_classes: int) -> ObjectSizes:
+def object_sizes(
+    samples: Sequence[Sample], recipe: Recipe, num_classes: int, percentile: float = _USUAL_PERCENTILE
+) -> ObjectSizes:
     lengths = object_lengths(samples, recipe.imgsz)
-    usual = tuple(
-        round(float(np.percentile(lengths.get(each, [0]), _USUAL_PERCENTILE)), 1) for each in range(num_classes)
-    )
+    usual = tuple(round(float(np.percentile(lengths.get(each, [0]), percentile)), 1) for each in range(num_classes))
     longest = max(np.percentile(each, _CROP_PERCENTILE) for each in lengths.values()) * recipe.augmentation.scale[1]
-    return ObjectSizes(usual, max(1, round(float(longest))))
+    return ObjectSizes(usual, max(1, round(float(longest))), tolerance=_TOLERANCE)
 
 
 def crop_for(samples: Sequence[Sample], recipe: Recipe) -> int:
