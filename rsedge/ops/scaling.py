@@ -16,6 +16,7 @@ _STEPS = (1, 1.25, 1.5)  # the sizes in an octave. There are few, since each is 
 _SMALL_SHARE = 0.25  # of a picture's objects, how many may be smaller than is usual for their class
 _LARGE_SHARE = 0.05  # and how many may be longer than any that the model knows
 _ENLARGING_POWER = 0.7
+_MAX_EVIDENCE_CONF = 0.25
 
 
 class Evidence(NamedTuple):
@@ -25,9 +26,14 @@ class Evidence(NamedTuple):
     weight: float  # about 0.5 for each object of which the model is sure
 
 
+def evidence_conf(info: ModelInfo) -> float:
+    """Objects that are too small score low, so a model's own high threshold would hide the sign to enlarge."""
+    return min(info.conf, _MAX_EVIDENCE_CONF)
+
+
 def weigh(found: Detections, info: ModelInfo, side: int) -> Evidence:
-    """For a picture whose longer side is `side`. A detection counts for what it scores above the model's threshold."""
-    known, weights = info.object_sizes, found.scores - info.conf
+    """For a picture whose longer side is `side`. A detection counts for what it scores above `evidence_conf`."""
+    known, weights = info.object_sizes, found.scores - evidence_conf(info)
     assert known is not None
     lengths = (found.boxes[:, 2:] - found.boxes[:, :2]).max(axis=1, initial=0)
     usual = np.array(known.usual)[found.class_ids]

@@ -15,7 +15,7 @@ from rsedge.structures.layout import Layout
 
 logger = logging.getLogger(__name__)
 
-Probe: TypeAlias = Callable[[Layout], Detections]  # detects in the picture, at the model's own settings
+Probe: TypeAlias = Callable[[Layout], Detections]  # detects in the picture, whatever the user's settings
 LayoutOf: TypeAlias = Callable[[Frame, Probe], Layout]
 Resolution: TypeAlias = Callable[[], float | None]  # the picture's metres per pixel, if known
 

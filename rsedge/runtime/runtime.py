@@ -20,6 +20,7 @@ from rsedge.imaging.frames import Frame, Raster
 from rsedge.model import Model
 from rsedge.model.suppression import checked_conf, suppression_for
 from rsedge.ops.framing import Imgsz
+from rsedge.ops.scaling import evidence_conf
 from rsedge.outputs.result import Result
 from rsedge.runtime.auto_size import LayoutOf, Probe, picture_layout
 from rsedge.runtime.batching import Batcher
@@ -71,8 +72,16 @@ class _FrameJob:
         return found
 
     def detect(self, layout: Layout, suppression: Suppression) -> Detections:
-        if self._probed and suppression == self._probe_suppression and layout in self._probed:
-            return self._probed[layout]
+        found, probed = self._probed.get(layout) if self._probed else None, self._probe_suppression
+        # Weaker boxes never change stronger ones, so a higher threshold only leaves some out.
+        is_stricter = suppression.min_score >= probed.min_score
+        if (
+            found is not None
+            and not found.truncated
+            and is_stricter
+            and replace(suppression, min_score=probed.min_score) == probed
+        ):
+            return found.select(found.scores >= suppression.min_score)
         return self._detect(layout, suppression)
 
 
@@ -110,7 +119,7 @@ class Runtime:
         self.suppression = suppression_for(
             model.info, conf, nms, overlap, sigma, nms_threshold, max_detections, class_agnostic
         )
-        self._probe_suppression = suppression_for(model.info)
+        self._probe_suppression = suppression_for(model.info, evidence_conf(model.info))
         self._nms_is_default = nms is None
         self.classes = classes
         self._sources: set[Source] = set()

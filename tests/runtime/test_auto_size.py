@@ -78,16 +78,17 @@ def test_a_picture_gives_one_answer_as_a_file_as_an_array_and_in_a_list(tmp_path
 
 def test_the_choice_does_not_depend_on_the_threshold_or_on_an_earlier_picture():
     small, large = (replace(frame, still=True) for frame in video([7, 80]))
-    with runtime_for() as runtime, runtime_for(conf=0.95) as strict:
+    with runtime_for() as runtime, runtime_for(info=replace(INFO, conf=0.95)) as strict:
         alone = runtime.detect_frame(small).imgsz
         stream = Stream(runtime)
         assert [stream.process(each).imgsz for each in (large, small)][1] == alone == strict.detect_frame(small).imgsz
 
 
-def test_a_picture_at_a_good_size_goes_through_the_network_once():
-    runner = SizedRunner()
-    with runtime_for(runner) as runtime:
-        assert len(runtime.detect(scene((192, 256), 16)[1])) == 6
+@pytest.mark.parametrize("conf", [None, 0.6, 1.0])
+def test_a_picture_at_a_good_size_goes_through_the_network_once(conf):
+    runner, (_, image) = SizedRunner(), scene((192, 256), 16)
+    with runtime_for(runner, conf=conf) as runtime, runtime_for(imgsz=256, conf=conf) as fixed:
+        assert np.array_equal(runtime.detect(image).boxes, fixed.detect(image).boxes)
     assert len(runner.pixels) == 1
 
 
