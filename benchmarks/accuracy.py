@@ -1,9 +1,10 @@
 """Accuracy against time a frame at each input size, and `--imgsz auto` against the best of them.
 
-python -m benchmarks.accuracy --data DATA --clip CLIP [--peer NAME=FILE ...] [--chart FILE]
+python -m benchmarks.accuracy --data DATA --clip CLIP [--peer NAME FLOAT INT8]... [--chart FILE]
 
-Scores are for DATA's val split, and times for CLIP from the file to detections. A peer is an INT8 ONNX file with a
-fixed input; files of one NAME are one line of the chart. The exit status is 1 if `auto` misses its target.
+Scores are for DATA's val split, and times for CLIP from the file to detections. A peer is two exports of a fixed size,
+of which FLOAT is scored and INT8 is timed, so that our quantiser costs it nothing. The exit status is 1 if `auto` misses
+its target.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from benchmarks.harness import run_job
 from rsedge import Runtime
 from rsedge.datasets import Dataset, Sample, load_dataset
 from rsedge.evaluation import EVAL_CONF, Scores, evaluate
+from rsedge.model import load_model
 
 _SIZES = (640, 960, 1280, 1600, 1920, 2560)
 _MAX_LOSS, _MAX_SLOWDOWN = 0.01, 1.1
@@ -84,27 +86,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", required=True, type=Path)
     parser.add_argument("--clip", required=True, type=lambda text: Path(text).resolve())
-    parser.add_argument("--peer", action="append", default=[], type=lambda text: text.split("=", 1))
+    parser.add_argument("--peer", action="append", default=[], nargs=3, metavar=("NAME", "FLOAT", "INT8"))
     parser.add_argument("--chart", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     dataset = load_dataset(options.data)
 
-    runs: list[tuple[str, str | None, int]] = [("rsedge drone", None, imgsz) for imgsz in _SIZES]
-    for name, file in options.peer:
-        with Runtime(file, device="cpu") as runtime:
-            runs.append((name, str(Path(file).resolve()), runtime.info.imgsz))
+    runs = [("rsedge drone", "drone", "drone", imgsz) for imgsz in _SIZES]
+    for name, scored, timed in options.peer:
+        runs.append((name, scored, str(Path(timed).resolve()), load_model(timed).info.imgsz))
     with Runtime(device="cpu") as runtime:
         chosen = statistics.mode(result.imgsz for result in runtime.stream(options.clip))
     *times, auto_ms, chosen_ms = times_of(
-        [*(run[1:] for run in runs), (None, None), (None, chosen)], options.clip, options.rounds
+        [*(run[2:] for run in runs), (None, None), (None, chosen)], options.clip, options.rounds
     )
 
     lines, own = defaultdict(list), {}
-    for (name, model, imgsz), ms in zip(runs, times, strict=True):
+    for (name, model, _, imgsz), ms in zip(runs, times, strict=True):
         scores = scores_of(model, imgsz, dataset)
         lines[name].append(Point(imgsz, ms, scores.map))
-        own |= {} if model else {imgsz: scores}
+        own |= {imgsz: scores} if model == "drone" else {}
         print(f"{name:<16}{imgsz:>6} px{ms:8.1f} ms  mAP {100 * scores.map:.1f}, mAP50 {100 * scores.map50:.1f}")
     if options.chart:
         save_chart(lines, options.chart)

@@ -24,7 +24,6 @@ _CPU_PIXELS_PER_HOUR = 20e9  # for each core, of aerial-n
 _GPU_BATCH = 48
 _SAMPLED_PICTURES = 5
 _USUAL_PERCENTILE = 40
-_TOLERANCE = 1.5  # on pictures like those of its training, a model does best at the size of its training
 _MIN_CROP = 192
 _CROP_PERCENTILE = 90  # of the class with the longest objects
 
@@ -44,7 +43,8 @@ def object_sizes(
     lengths = object_lengths(samples, recipe.imgsz)
     usual = tuple(round(float(np.percentile(lengths.get(each, [0]), percentile)), 1) for each in range(num_classes))
     longest = max(np.percentile(each, _CROP_PERCENTILE) for each in lengths.values()) * recipe.augmentation.scale[1]
-    return ObjectSizes(usual, max(1, round(float(longest))), tolerance=_TOLERANCE)
+    # Within the zoom that it was trained with, a model does best at its own size.
+    return ObjectSizes(usual, max(1, round(float(longest))), tolerance=recipe.augmentation.scale[1])
 
 
 def crop_for(samples: Sequence[Sample], recipe: Recipe) -> int:
