@@ -2,9 +2,8 @@
 
 python -m benchmarks.accuracy --data DATA --clip CLIP [--peer NAME FLOAT INT8]... [--chart FILE]
 
-Scores are for DATA's val split, and times for CLIP from the file to detections. A peer is two exports of a fixed size,
-of which FLOAT is scored and INT8 is timed, so that our quantiser costs it nothing. The exit status is 1 if `auto` misses
-its target.
+Scores are for DATA's val split, and times for CLIP from the file to detections. A peer is two exports of a fixed size:
+FLOAT is scored and INT8 is timed, so that our quantiser costs it nothing. The exit status is 1 if `auto` misses.
 """
 
 import argparse
