@@ -94,9 +94,11 @@ def _spans(side: int, tile: int) -> list[_Span]:
 
 
 def _tile(row: _Span, column: _Span, shrink: float, min_side: float) -> View:
+    # A quotient that should be whole can come out a hair above, and would then overrun the input.
+    width, height = (math.ceil(span.length / shrink - 1e-6) for span in (column, row))
     return View(
         source=(column.start, row.start, column.length, row.length),
-        target=(0, 0, math.ceil(column.length / shrink), math.ceil(row.length / shrink)),
+        target=(0, 0, width, height),
         bounds=(column.low, row.low, column.high, row.high),
         min_side=min_side,
     )

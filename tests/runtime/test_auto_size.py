@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -14,6 +15,7 @@ from rsedge.app.bench import benchmark
 from rsedge.backends.runner import Predictions
 from rsedge.imaging.frames import Frame
 from rsedge.model import Model, ModelInfo, ObjectSizes
+from rsedge.ops.framing import Framing
 from rsedge.structures.boxes import iou
 from tests.ops.painted import BlobRunner, paint
 
@@ -198,3 +200,12 @@ def test_an_object_that_is_longer_than_the_overlap_of_tiles_is_found_on_a_cut(le
         result = runtime.detect_frame(frame, lambda *_: runtime.framing.layout_at((300, 1280), 1280))
 
     assert result.detections.boxes.tolist() == [pytest.approx(box, abs=4)]
+
+
+def test_every_view_at_every_size_fits_the_input():
+    framing = Framing(replace(INFO, imgsz=1280, object_sizes=replace(KNOWN, longest=400)))
+    sources = [(2295, 4080), *np.random.default_rng(0).integers(200, 9000, (150, 2)).tolist()]
+    for hw, wanted in product(map(tuple, sources), (500, 3000, 5120, 6400, 7680, 10240)):
+        layout = framing.layout_at(hw, framing.allowed_size(hw, wanted))
+        for left, top, width, height in (view.target for view in layout.views):
+            assert top + height <= layout.input_hw[0] and left + width <= layout.input_hw[1], (hw, wanted)

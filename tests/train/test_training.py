@@ -81,7 +81,7 @@ def test_two_processes_under_torchrun_share_an_epoch_and_fine_tune_the_bundled_m
 
     assert ran.stdout == f"{tmp_path / 'best.onnx'}\n", ran.stderr
     info = load_model(tmp_path / "best.onnx").info
-    assert (info.arch, info.activation, info.training["steps"]) == ("yolov5n-rca", "relu", 2)
+    assert (info.arch, info.activation, info.training["steps"]) == ("aerial-n", "relu", 2)
     assert info.training["map50"] > 0.5
 
 
