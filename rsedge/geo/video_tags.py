@@ -23,13 +23,14 @@ def subtitle_tracks(video: Path) -> list[list[tuple[float, float, str]]]:
         wanted = [s for s in container.streams.subtitles if s.codec_context and s.codec_context.name in _TEXT_CODECS]
         if not wanted:
             return []
+        codecs = {stream.index: stream.codec_context.name for stream in wanted}
         picture = container.streams.video[0]
         origin = float((picture.start_time or 0) * (picture.time_base or 0))
         for stream in container.streams:
             if stream not in wanted and hasattr(stream, "discard"):  # or gigabytes of video are read, for nothing
                 stream.discard = type(stream.discard).all
-        for packet in container.demux(wanted):
-            if packet.pts is not None and (text := _text_of(packet)):
+        for packet in container.demux(tuple(wanted)):
+            if packet.pts is not None and (text := _text_of(packet, codecs[packet.stream_index])):
                 start = float(packet.pts * packet.time_base) - origin
                 entry = start, start + float((packet.duration or 0) * packet.time_base), text
                 tracks.setdefault(packet.stream_index, []).append(entry)
@@ -58,8 +59,8 @@ def _opened(video: Path) -> Iterator[InputContainer | None]:
         yield container
 
 
-def _text_of(packet: Packet) -> str:
+def _text_of(packet: Packet, codec: str) -> str:
     content = bytes(packet)
-    if packet.stream.codec_context.name == "mov_text":  # a length, the text, and then its styles
+    if codec == "mov_text":  # a length, the text, and then its styles
         content = content[2 : 2 + int.from_bytes(content[:2], "big")]
     return content.decode(errors="replace").replace("\\N", "\n").replace("\r", "").strip()

@@ -53,8 +53,8 @@ def duration_of(path: Path) -> float:
     return 0.0
 
 
-def is_klv(stream: Stream) -> bool:
-    return stream.type == "data" and getattr(stream, "name", None) == "klv"
+def is_klv(stream: Stream | None) -> bool:
+    return stream is not None and stream.type == "data" and getattr(stream, "name", None) == "klv"
 
 
 def seconds_of(packet: Packet) -> float | None:
