@@ -11,6 +11,7 @@ from rsedge.datasets import Sample, load_dataset
 from rsedge.export.calibration_set import choose_calibration_set
 from rsedge.ops.framing import Framing
 from rsedge.util.progress import no_progress
+from rsedge_train.data.clutter import add_clutter
 from rsedge_train.data.labels import Labels
 from rsedge_train.data.scenes import TrainingScene, load_scenes
 from rsedge_train.data.viewpoint import overhead_views
@@ -63,6 +64,20 @@ def test_every_label_of_a_composite_has_an_object_under_it(sampler, name):
         for left, top, right, bottom in labels.boxes.round().astype(int):
             assert redness(image)[top:bottom, left:right].mean() > 0.15
     assert added > 10 or name == "mosaic"
+
+
+def test_clutter_is_no_object_and_leaves_the_labelled_ones_in_sight(sampler):
+    image, labels = sampler.scenes[0].image[:256, :256], sampler.scenes[0].labels.cut_to((0, 0, 256, 256))
+    sparse, roofs, things = labels.where(np.arange(len(labels.boxes)) % 5 == 0), 0, 0
+    for seed in range(60):
+        kept = add_clutter(canvas := image.copy(), sparse, np.random.default_rng(seed))
+        changed = (canvas != image).any(axis=2)
+        shares = [changed[top:bottom, left:right].mean() for left, top, right, bottom in kept.boxes.astype(int)]
+        assert all(box in sparse.boxes.tolist() for box in kept.boxes.tolist())
+        assert max(shares, default=0) <= 0.6  # what a roof's edge may hide
+        roofs += len(kept.boxes) < len(sparse.boxes)
+        things += changed.any() and not any(shares) and len(kept.boxes) == len(sparse.boxes)
+    assert roofs > 5 and things > 20
 
 
 @pytest.mark.parametrize("name", CHANCES)

@@ -125,6 +125,7 @@ def drone(data: Path, out: Path, scout: str) -> Plan:
             rotate=0.1,
             mosaic=0.1,
             pack=0.02,
+            clutter=0.15,
             shadow=0.06,
             recolour=0.08,
         ),

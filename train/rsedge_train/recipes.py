@@ -29,6 +29,7 @@ class Augmentation:
     hsv: float = 1.0
     copy_small: float = 0.0  # copies of small objects, scattered
     pack: float = 0.0  # copies of small objects, in tight rows
+    clutter: float = 0.0  # drawn skylights, vents and the like, as background
     cutout: float = 0.0
     blur: float = 0.0
     noise: float = 0.0

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from rsedge.structures.layout import PAD_GREY
 from rsedge.structures.pixels import Image
 from rsedge_train.data import photometric
+from rsedge_train.data.clutter import add_clutter
 from rsedge_train.data.copies import SmallObjects
 from rsedge_train.data.labels import Labels, Rect
 from rsedge_train.data.scenes import TrainingScene
@@ -59,6 +60,8 @@ class WindowSampler:
             x, y = rng.integers(side // 4, side * 3 // 4, 2).tolist()
             rects = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
         labels = Labels.joined([self._fill(canvas, rect, how, rng) for rect in rects])
+        if rng.random() < how.clutter:
+            labels = add_clutter(canvas, labels, rng)
         if rng.random() < how.pack:
             labels = self._small_objects.pack(canvas, labels, rng)
         if rng.random() < how.copy_small:
