@@ -17,6 +17,7 @@ from rsedge.model.catalogue import BUNDLED_CLASSES
 from rsedge.runtime import Runtime
 from rsedge.structures.boxes import iou
 from rsedge.synthetic import FlyOver, render_scene
+from rsedge_train.data.hard_negatives import mine_hard_negatives
 from rsedge_train.data.labels import Boxes
 from rsedge_train.data.scenes import ExtraData
 from rsedge_train.data.viewpoint import overhead_views
@@ -109,6 +110,11 @@ def drone(data: Path, out: Path, scout: str) -> Plan:
     simd = _scouted(_train_split(data / "simd", simd_ids), scout)
     nwpu = _scouted(_train_split(data / "nwpu", {"vehicle": _ANY_VEHICLE}), scout)
     synthetic = _relabelled(_synthetic(out / "synthetic"), NWPU_CLASSES, {"vehicle": _ANY_VEHICLE})
+    mistaken = [
+        each
+        for pictures, imgsz in ((own, 800), (own[::2], 1600), (own[1::2], 2560))
+        for each in mine_hard_negatives(pictures, "drone", imgsz, out / "hard-negatives")
+    ]
     recipe = Recipe(
         imgsz=1280,
         class_groups=((_CAR, _VAN, _TRUCK, _BUS),),
@@ -138,6 +144,7 @@ def drone(data: Path, out: Path, scout: str) -> Plan:
         # and so are the cars in NWPU's coarser pictures, which leaves roofs, trees and fields.
         ExtraData([sample for sample in nwpu if not len(sample.boxes)], share=0.025, scale=0.36),
         ExtraData(synthetic, share=0.015, scale=1.1),
+        ExtraData(mistaken, share=0.06, scale=1.0),
     ]
     # Many of VisDrone's objects are too small at the training size, so the held-out flights score best well above it.
     usual = object_sizes(own, recipe, len(DRONE_CLASSES), percentile=65).usual
