@@ -61,7 +61,7 @@ def _filmed(flight: flights.Flight, folder: Path, errors: np.ndarray) -> Path:
         folder.mkdir(parents=True)
         with av.open(path, "w") as file:
             stream = file.add_stream("libx264", 30, {"preset": "ultrafast", "crf": "20"})
-            stream.height, stream.width = flight.hw
+            stream.codec_context.height, stream.codec_context.width = flight.hw
             for shot in flight.shots:
                 file.mux(stream.encode(av.VideoFrame.from_ndarray(flight.world.picture(shot).image, "bgr24")))
             file.mux(stream.encode())

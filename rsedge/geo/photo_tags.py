@@ -2,7 +2,6 @@
 
 import math
 import re
-import struct
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,7 @@ from PIL import Image as Pillow
 from PIL.ExifTags import IFD, Base
 
 from rsedge.imaging.images import open_picture
-from rsedge.imaging.raster import is_tiff, read_tiff_tags
+from rsedge.imaging.raster import TAG_ERRORS, is_tiff, read_tiff_tags
 
 # DJI writes its XMP values as attributes, and photo editors write them back as elements.
 _XMP_VALUE = re.compile(r"""[\s<]([\w-]{1,30}:\w{1,40})(?:\s{0,8}=\s{0,8}["']|>)([^"'<>]{1,600})["'<]""")
@@ -51,7 +50,7 @@ def read_photo_tags(path: Path) -> PhotoTags:
             segments = [content for marker, content in getattr(picture, "applist", ()) if marker == "APP1"]
             xmp = b" ".join(content for content in segments if not content.startswith(_EXIF_PREFIX))
             return _gathered(exif, xmp or picture.info.get("xmp") or picture.info.get("XML:com.adobe.xmp", ""), block)
-    except (OSError, SyntaxError, ValueError, TypeError, KeyError, struct.error):
+    except TAG_ERRORS:
         return PhotoTags()
 
 

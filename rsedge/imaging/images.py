@@ -1,6 +1,5 @@
 """Reading a still image, upright. Training, calibration and inference all come through here."""
 
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ from rsedge.imaging.bands import Bands, Mask, both, has_data, to_image
 from rsedge.imaging.frames import Frame
 from rsedge.imaging.jpeg import decode_jpeg
 from rsedge.imaging.orientation import Orientation
-from rsedge.imaging.raster import GeoTiff, is_tiff, read_tiff
+from rsedge.imaging.raster import TAG_ERRORS, GeoTiff, is_tiff, read_tiff
 from rsedge.imaging.sidecars import read_aux_xml
 from rsedge.structures.pixels import Image
 
@@ -174,5 +173,5 @@ def _orientation(picture: Pillow.Image) -> int:
     try:
         exif.load(picture.info["exif"])
         return exif.get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, OSError, ValueError, struct.error):
+    except TAG_ERRORS:
         return 1

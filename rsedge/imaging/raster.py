@@ -28,6 +28,9 @@ from rsedge.structures.pixels import Image
 
 logger = logging.getLogger(__name__)
 
+# What Pillow raises for a damaged tag. It parses each as it is read, so any lookup may.
+TAG_ERRORS = SyntaxError, OSError, ValueError, TypeError, LookupError, struct.error
+
 MAX_SIDE = 2**20
 MAX_PIXELS = 2**36  # 262,144 pixels square
 MAX_WHOLE_PIXELS = 2**28  # for a file that is read in one piece
@@ -159,11 +162,12 @@ class GeoTiff(Raster):
         """GDAL looks for other files as late as it can, so every call needs the settings."""
         with needs_extra("geo", f"Reading {self.path}"):
             import rasterio
+            from rasterio._err import CPLE_BaseError  # GDAL's own errors, which some calls let through
             from rasterio.errors import CRSError, RasterioError
         try:
             with self._lock, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, **_NO_OTHER_FILES, **_NO_JPEG_SHORTCUT):
                 yield
-        except (RasterioError, CRSError, UnicodeDecodeError) as error:
+        except (RasterioError, CRSError, CPLE_BaseError, UnicodeDecodeError) as error:
             cause = " ".join(str(error.__cause__ or error).split())
             raise InputError(f"{self.path} is not a whole TIFF ({cause}). Copy or export it again.") from error
 
@@ -205,7 +209,7 @@ def _check_limits(file: Any, path: Path) -> None:
 
 def _orientation(path: Path) -> Orientation:
     """GDAL ignores this tag, and viewers obey it."""
-    with path.open("rb") as file, warnings.catch_warnings(), suppress(KeyError):
+    with path.open("rb") as file, warnings.catch_warnings(), suppress(*TAG_ERRORS):
         warnings.simplefilter("ignore")
         return Orientation.from_exif(read_tiff_tags(file)[ExifTags.Base.Orientation])
     return Orientation()
@@ -220,7 +224,7 @@ def read_tiff_tags(file: IO[bytes]) -> Pillow.Exif:
         head = file.read(16 if tags.bigtiff else 8)
         tags.endian = "<" if head.startswith(b"II") else ">"
         tags.load_from_fp(file, int.from_bytes(head[len(head) // 2 :], "little" if tags.endian == "<" else "big"))
-    except (SyntaxError, OSError, ValueError, struct.error):
+    except TAG_ERRORS:
         return Pillow.Exif()
     return tags
 

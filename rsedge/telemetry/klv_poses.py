@@ -124,7 +124,7 @@ def _timed_sets(path: Path) -> list[tuple[float, dict[str, float]]] | None:
     with container:
         if not (container.streams.video and any(map(is_klv, container.streams))):
             return None
-        video = max(container.streams.video, key=lambda each: each.width or 0)
+        video = max(container.streams.video, key=lambda each: each.codec_context.width if each.codec_context else 0)
         origin = float((video.start_time or 0) * (video.time_base or 0))
         with suppress(av.FFmpegError):  # the video's own reader reports damage
             for packet in demux(container):

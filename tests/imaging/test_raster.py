@@ -212,3 +212,14 @@ def test_files_past_the_limits_are_refused_unread(tmp_path, hw, profile, message
 
     with pytest.raises(InputError, match=message):
         read_tiff(tmp_path / "a.tif")
+
+
+def test_a_file_whose_next_directory_is_damaged_is_refused_in_one_line(tmp_path):
+    PIL.Image.fromarray(noise((8, 8, 3), "uint8")).save(path := tmp_path / "a.tif")
+    content = bytearray(path.read_bytes())
+    link = 10 + 12 * int.from_bytes(content[8:10], "little")
+    content[link : link + 4] = (len(content) - 20).to_bytes(4, "little")
+    path.write_bytes(content)
+
+    with pytest.raises(InputError, match=r"a\.tif is not a whole TIFF"):
+        GeoTiff(path)
