@@ -96,7 +96,8 @@ class ClusterPool:
         with needs_extra("cluster", "--cluster"):
             from distributed import Client
 
-        for name in "distributed.client", "distributed.batched":  # their tracebacks repeat what the errors here say
+        # Their tracebacks repeat what the errors here say, or tell of a result that was on its way at Ctrl-C.
+        for name in "distributed.client", "distributed.batched", "tornado.application":
             logging.getLogger(name).setLevel(logging.CRITICAL)
         self._scratch, self._name = scratch, public_name(address)
         try:
