@@ -73,10 +73,10 @@ def save_chart(lines: dict[str, list[Point]], path: Path) -> None:
     for name, points in lines.items():
         axes.plot([each.ms for each in points], [100 * each.map for each in points], marker="o", label=name)
         for each in points:
-            axes.annotate(f"{each.imgsz} px", (each.ms, 100 * each.map), (5, -11), textcoords="offset points", size=8)
-    axes.set(xlabel="Milliseconds a frame, from video to detections", ylabel="mAP", xlim=0)
+            axes.annotate(str(each.imgsz), (each.ms, 100 * each.map), (5, -11), textcoords="offset points", size=8)
     axes.margins(0.1)
-    axes.legend(loc="lower right")
+    axes.set(xlabel="Milliseconds a frame, from video to detections", ylabel="mAP", xlim=0)
+    axes.legend(loc="lower right", title="Points give --imgsz")
     axes.grid(alpha=0.3)
     figure.savefig(path, dpi=130)
 

@@ -4,6 +4,7 @@ The model is YOLO26n, built from its yaml with random weights, which cost the sa
 many classes as ours, and its NMS-free head. Every score passes, and `max_det` holds it to as many boxes as we find.
 """
 
+import os
 import statistics
 import time
 from pathlib import Path
@@ -85,5 +86,19 @@ def train(root: str) -> dict:
     return {"ended_at": time.time()}
 
 
+def _hold_to_float32() -> None:
+    """Held to AVX2, OpenVINO still chooses bfloat16 for the float layers, and then has no kernels for it."""
+    import openvino
+
+    class Core(openvino.Core):
+        def __init__(self) -> None:
+            super().__init__()
+            self.set_property("CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+
+    openvino.Core = Core
+
+
 if __name__ == "__main__":
+    if "ONEDNN_MAX_CPU_ISA" in os.environ:
+        _hold_to_float32()
     serve_jobs(export, video, detect, folder, score, train)
