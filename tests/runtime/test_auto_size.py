@@ -101,6 +101,16 @@ def test_within_its_tolerance_a_model_keeps_its_own_size():
         assert keen.detect_frame(far).imgsz == steady.detect_frame(far).imgsz > 256
 
 
+def test_within_its_tolerance_a_scene_keeps_its_own_resolution_and_so_its_small_objects():
+    large, small = scene((1024, 1024), 36)[0], scene((1024, 1024), 7)[0] + (0, 300, 0, 300)
+    frame = Frame(0, 0.0, "", 1024, 1024, paint((1024, 1024), np.vstack([large, small])), still=True)
+
+    with runtime_for(info=replace(INFO, object_sizes=replace(KNOWN, tolerance=2.5))) as runtime:
+        result = runtime.detect_frame(frame)
+
+    assert (result.imgsz, len(result.detections)) == (1024, 12)
+
+
 def test_the_ground_resolution_decides_where_the_picture_shows_nothing():
     empty = paint((360, 640), [])
     with runtime_for() as runtime:
