@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsedge.model import ModelInfo
-from rsedge.ops.tiling import should_tile
+from rsedge.ops.tiling import training_scale
 from rsedge.structures.detections import Detections
 
 _STEPS = (1, 1.25, 1.5)  # the sizes in an octave. There are few, since each is compiled for
@@ -51,8 +51,8 @@ def weigh(found: Detections, info: ModelInfo, side: int) -> Evidence:
     own = info.imgsz / side
     # Below the model's own size there is little time to save, and people beside large cars would be lost.
     scale = max(scale, math.sqrt(scale * own))
-    # As in training, a scene keeps its own resolution. Shrunk, it would show only its largest objects.
-    trained = 1.0 if should_tile((side, side), info.imgsz) else own
+    # Not `own`: shrunk to that, a large scene would show only its largest objects.
+    trained = training_scale((side, side), info.imgsz)
     if 1 / known.tolerance < scale / trained < known.tolerance:
         scale = trained
     return Evidence(min(scale, known.longest / exceeded_by(_LARGE_SHARE, lengths)), float(weights.sum()))

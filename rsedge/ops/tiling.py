@@ -36,6 +36,11 @@ def should_tile(source_hw: tuple[int, int], imgsz: int) -> bool:
     return max(source_hw) > MAX_SHRINK * imgsz
 
 
+def training_scale(source_hw: tuple[int, int], imgsz: int) -> float:
+    """A scene that is too large to be seen whole keeps its own resolution."""
+    return 1.0 if should_tile(source_hw, imgsz) else imgsz / max(source_hw)
+
+
 @lru_cache(maxsize=4)
 def tiled_layout(source_hw: tuple[int, int], input_hw: tuple[int, int]) -> Layout:
     """Tiles at native resolution, row by row, then the coarser layers, then the whole view."""

@@ -12,7 +12,7 @@ from rsedge.datasets import Dataset, Sample, find_class
 from rsedge.imaging.images import read_image
 from rsedge.model import ObjectSizes
 from rsedge.model.catalogue import BUNDLED_CLASSES
-from rsedge_train.data.scenes import training_scale
+from rsedge.ops.tiling import training_scale
 from rsedge_train.data.viewpoint import overhead_views
 from rsedge_train.recipes import Recipe
 
@@ -31,7 +31,10 @@ _CROP_PERCENTILE = 90  # of the class with the longest objects
 def object_lengths(samples: Sequence[Sample], imgsz: int) -> dict[int, NDArray[np.float32]]:
     """By class, the longer side of each box at training scale."""
     lengths = np.concatenate(
-        [(each.boxes[:, 2:] - each.boxes[:, :2]).max(axis=1) * training_scale(each, imgsz) for each in samples]
+        [
+            (each.boxes[:, 2:] - each.boxes[:, :2]).max(axis=1) * training_scale((each.height, each.width), imgsz)
+            for each in samples
+        ]
     )
     class_ids = np.concatenate([each.class_ids for each in samples])
     return {class_id: lengths[class_ids == class_id] for class_id in np.unique(class_ids).tolist()}
@@ -89,7 +92,10 @@ def suited(dataset: Dataset, recipe: Recipe, device: torch.device, given: dict[s
         chosen |= {} if "batch" in given else {"batch": _GPU_BATCH}
     elif "epochs" not in given and "minutes" not in given:
         imgsz = chosen.get("imgsz", recipe.imgsz)
-        pixels = sum(max(imgsz**2, each.width * each.height * training_scale(each, imgsz) ** 2) for each in samples)
+        pixels = sum(
+            max(imgsz**2, each.width * each.height * training_scale((each.height, each.width), imgsz) ** 2)
+            for each in samples
+        )
         chosen["epochs"] = int(np.clip(_CPU_PIXELS_PER_HOUR * torch.get_num_threads() / pixels, 1, recipe.epochs))
     if chosen:
         logger.info(

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from rsedge.datasets import Sample
 from rsedge.evaluation import frames_of
 from rsedge.runtime import Runtime
-from rsedge.structures.boxes import iou
+from rsedge.structures.boxes import centres, iou
 from rsedge.structures.detections import Detections
-from rsedge_train.data.labels import Boxes
+from rsedge_train.data.labels import Boxes, Labels
 
 _SCORES = (0.2, 0.55)  # what scores more is usually a vehicle that nobody labelled
 _MIN_LENGTH, _MARGIN = 20, 6  # pixels of the picture
@@ -28,14 +28,15 @@ def mine_hard_negatives(samples: Sequence[Sample], model: str, imgsz: int, folde
         for sample, result in zip(samples, runtime.detect_frames(frames_of(samples)), strict=True):
             size = np.array([sample.width, sample.height])
             side = min(round(_SIDE * size.max() / imgsz), size.min())
-            for box in false_boxes(result.detections, sample)[:_MAX_IN_PICTURE]:
-                left, top = np.clip((box[:2] + box[2:] - side) / 2, 0, size - side).astype(int).tolist()
+            all_ignored = Labels(sample.boxes[:0], sample.class_ids[:0], _labelled(sample))
+            for centre in centres(false_boxes(result.detections, sample)[:_MAX_IN_PICTURE]):
+                left, top = np.clip(centre - side / 2, 0, size - side).astype(int).tolist()
                 square = result.image[top : top + side, left : left + side]
                 path = folder / f"{imgsz}-{len(mined)}.png"
                 cv2.imwrite(str(path), cv2.resize(square, (_SIDE, _SIDE), interpolation=_filter(side)))
-                ignored = ((_labelled(sample) - (left, top) * 2) * _SIDE / side).clip(0, _SIDE).astype(np.float32)
-                ignored = ignored[(ignored[:, 2:] > ignored[:, :2]).all(axis=1)]
-                mined.append(Sample(path, _SIDE, _SIDE, ignored[:0], np.zeros(0, np.int32), np.zeros(0, bool), ignored))
+                to_square = np.array([[1, 0, -left], [0, 1, -top]]) * _SIDE / side
+                boxes, class_ids, ignored = all_ignored.moved(to_square).cut_to((0, 0, _SIDE, _SIDE))
+                mined.append(Sample(path, _SIDE, _SIDE, boxes, class_ids, sample.difficult[:0], ignored))
     return mined
 
 

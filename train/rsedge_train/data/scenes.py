@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rsedge.datasets.dataset import Sample
 from rsedge.imaging.images import read_image
-from rsedge.ops.tiling import should_tile
+from rsedge.ops.tiling import training_scale
 from rsedge.structures.pixels import Image
 from rsedge.util.progress import ProgressFn
 from rsedge_train.data.labels import Labels
@@ -44,12 +44,6 @@ class ExtraData:
     scale: float | None = None  # from their pixels to training scale; None to scale them as the run's own
 
 
-def training_scale(sample: Sample, imgsz: int) -> float:
-    """A scene that is too large to be seen whole keeps its own resolution."""
-    hw = sample.height, sample.width
-    return 1.0 if should_tile(hw, imgsz) else imgsz / max(hw)
-
-
 def _held_size(sample: Sample, scale: float) -> tuple[int, int, float]:
     """Height, width and `TrainingScene.scale`."""
     hw = sample.height, sample.width
@@ -61,7 +55,7 @@ def load_scenes(
     samples: Sequence[Sample], recipe: Recipe, folder: Path, report: ProgressFn, scale: float | None = None
 ) -> list[TrainingScene]:
     """The pixels go to a nameless file in `folder`, so a data set may be larger than memory, and workers share it."""
-    sizes = [_held_size(sample, scale or training_scale(sample, recipe.imgsz)) for sample in samples]
+    sizes = [_held_size(each, scale or training_scale((each.height, each.width), recipe.imgsz)) for each in samples]
     ends = np.cumsum([height * width * 3 for height, width, _ in sizes])
 
     def decode(sample: Sample, size: tuple[int, int, float]) -> Image:
