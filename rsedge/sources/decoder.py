@@ -8,7 +8,7 @@ from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
 from rsedge.imaging.steady_stretch import SteadyStretch
-from rsedge.sources.decoding import deep_planes, is_mirrored, pixels_of, upright
+from rsedge.sources.decoding import deep_planes, deinterlaced, is_mirrored, pixels_of, upright
 from rsedge.sources.nal_units import UnitChecker
 from rsedge.sources.nvdec import is_nv12_on_gpu, pixels_on_gpu
 from rsedge.sources.source import DecodedFrame
@@ -74,14 +74,14 @@ class Decoder:
         return float(np.clip(1 / aspect if round(rotation / 90) % 2 else aspect, 1 / 8, 8))
 
     def _upright_pixels(self, frame: VideoFrame) -> Pixels:
-        rotation, mirrored = frame.rotation, bool(self._mirrored)
+        rotation, mirrored, interlaced = frame.rotation, bool(self._mirrored), frame.interlaced_frame
         if frame.format.name == "cuda" and frame.sw_format:
-            if is_nv12_on_gpu(frame) and not (rotation or mirrored):
+            if is_nv12_on_gpu(frame) and not (rotation or mirrored or interlaced):
                 return pixels_on_gpu(frame)
             frame = self._reformatter.reformat(frame, format=frame.sw_format.name)  # the stream has changed
         planes = deep_planes(frame, self._reformatter)
         pixels = pixels_of(frame, self._reformatter) if planes is None else self._stretch.apply(planes)
-        return upright(pixels, rotation, mirrored=mirrored)
+        return upright(deinterlaced(pixels) if interlaced else pixels, rotation, mirrored=mirrored)
 
     def _has_begun(self, frame: VideoFrame) -> bool:
         """Frames before the first key frame are built on nothing."""

@@ -18,7 +18,7 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from rsedge.errors import InputError
-from rsedge.structures.pixels import Image, Yuv420
+from rsedge.structures.pixels import Image, Yuv420, map_planes
 
 logger = logging.getLogger(__name__)
 
@@ -99,9 +99,19 @@ def upright(pixels: Image | Yuv420, degrees_anticlockwise: float, *, mirrored: b
         flipped = cv2.flip(plane, 0) if mirrored else plane
         return np.asarray(cv2.rotate(flipped, codes[turns - 1]) if turns else flipped)
 
-    if isinstance(pixels, Yuv420):
-        return Yuv420(turn(pixels.y), turn(pixels.u), turn(pixels.v), pixels.bt709, pixels.full_range)
-    return turn(pixels)
+    return map_planes(turn, pixels)
+
+
+def deinterlaced(pixels: Image | Yuv420) -> Image | Yuv420:
+    """From the top field alone. FFmpeg's deinterlacers hold a frame back, and a moving camera gains nothing by that."""
+
+    def interpolate(plane: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        field = plane[::2]
+        whole = np.repeat(field, 2, axis=0)
+        whole[1:-1:2] = (field[:-1].astype(np.uint16) + field[1:] + 1) >> 1
+        return whole[: len(plane)]
+
+    return map_planes(interpolate, pixels)
 
 
 def is_mirrored(frame: VideoFrame) -> bool:

@@ -115,9 +115,10 @@ def _first_frame(decoder: VideoCodecContext, packets: list[Packet | None]) -> Vi
 
 
 def _suits(frame: VideoFrame) -> bool:
-    """The kernel neither turns a frame nor reads 10 bits."""
+    """The kernel does not turn or deinterlace a frame, or read 10 bits."""
     is_even = frame.width % 2 == frame.height % 2 == 0
-    return is_even and frame.format.name in ("yuv420p", "yuvj420p") and not (frame.rotation or is_mirrored(frame))
+    is_plain = not (frame.rotation or is_mirrored(frame) or frame.interlaced_frame)
+    return is_even and is_plain and frame.format.name in ("yuv420p", "yuvj420p")
 
 
 def _same_pixels(found: Yuv420, expected: VideoFrame) -> bool:

@@ -143,7 +143,7 @@ class VideoFile:
         if (first := next(frames, None)) is None:
             return
         pictures: Iterator[DecodedFrame] = map(decoder.picture, chain([first], frames))
-        if jetson.can_decode(self._stream.codec_context.name):
+        if jetson.can_decode(self._stream.codec_context.name) and not first.interlaced_frame:
             pictures = jetson.with_fallback(self.name, self._decoded_by_jetson(first, packets), pictures)
         yield from pictures
 

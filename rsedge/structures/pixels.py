@@ -1,7 +1,7 @@
 """The forms in which a picture can reach a back end."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -46,3 +46,9 @@ def size_of(pixels: Pixels) -> tuple[int, int]:
         return pixels.hw
     height, width = (pixels.y if isinstance(pixels, Yuv420) else pixels).shape[:2]
     return height, width
+
+
+def map_planes(change: Callable[[NDArray[np.uint8]], NDArray[np.uint8]], pixels: Image | Yuv420) -> Image | Yuv420:
+    if isinstance(pixels, Yuv420):
+        return replace(pixels, y=change(pixels.y), u=change(pixels.u), v=change(pixels.v))
+    return change(pixels)

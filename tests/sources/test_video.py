@@ -248,3 +248,17 @@ def test_tags_that_are_not_utf8_are_no_obstacle(tmp_path):
 
     with open_source(path) as source:
         assert [stamp_of(frame.image) for frame in source] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("interlaced", [True, False])
+def test_only_interlaced_frames_lose_their_combing(tmp_path, interlaced):
+    combed = np.zeros((96, 160, 3), np.uint8)
+    combed[32:64:2, 40:70] = combed[33:64:2, 80:110] = 255  # one object, which moved between the fields
+    options = {"crf": "5"} | ({"flags": "+ildct"} if interlaced else {})
+
+    frames = list(open_source(write_video(tmp_path / "a.mp4", [combed] * 3, options=options)))
+
+    assert len(frames) == 3
+    for frame in frames:
+        brightness = frame.image[32:62, 40:70].mean(), frame.image[32:62, 80:110].mean()
+        assert brightness == pytest.approx((255, 0) if interlaced else (128, 128), abs=6)
