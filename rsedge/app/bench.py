@@ -136,13 +136,14 @@ def _time_in_turn(
     watch = Stopwatch()
     for frame in frames:
         watch.lap("read")
-        counts.append(len(runtime.detect_frame(frame, layout_of).detections))
+        result = runtime.detect_frame(frame, layout_of)
+        counts.append(len(result.detections))
         watch.lap("detect")
         watch.laps_ms["whole"] = sum(watch.laps_ms.values())
         layout = layout_of.latest
         backend = runtime.backends.for_views(len(layout.views))
         # Tiles run side by side, so their stages one after another would add up to more than the whole.
-        if len(layout.views) == 1 and not isinstance(frame.pixels, Raster):
+        if len(layout.views) == 1 and result.passes == 1 and not isinstance(frame.pixels, Raster):
             backend.time_stages(frame.pixels, layout, runtime.suppression, watch)
         laps.append(watch.laps_ms)
         watch = Stopwatch()

@@ -24,6 +24,7 @@ class Summary:
     tally: "Tally | None" = None  # the latest, under tracking
     sizes: set[int] = field(default_factory=set)  # the values of `Result.imgsz`
     tiled_frames: int = 0
+    augmented_frames: int = 0
     tiles: int = 0
     truncated_frames: int = 0
     damaged_frames: int = 0
@@ -42,6 +43,7 @@ class Summary:
         self.sizes.add(result.imgsz)
         self.tiled_frames += result.tiles > 0
         self.tiles += result.tiles
+        self.augmented_frames += result.passes > 1
         self.truncated_frames += result.detections.truncated
         self.damaged_frames += result.frame.damaged
         for class_id, count in enumerate(np.bincount(result.detections.class_ids).tolist()):
@@ -60,6 +62,9 @@ class Summary:
             lines.append(
                 f"Cut {pictures} into {counted(self.tiles, 'tile')}. --no-tile is quicker, and misses small objects"
             )
+        if self.augmented_frames:
+            pictures = counted(self.augmented_frames, "picture")
+            lines.append(f"Fused several passes over {pictures}. --no-tta is quicker, and less accurate")
         if self.truncated_frames:
             frames = counted(self.truncated_frames, "frame")
             lines.append(f"The list was cut in {frames}, lowest scores first. Raise --max-detections")

@@ -44,7 +44,8 @@ class Recorder(_StandIn):
         def layout_unless_large(frame: Frame, probe: Probe) -> Layout:
             layout = layout_of(frame, probe)
             is_one_page = isinstance(frame.pixels, GeoTiff) and len(frame.pixels.pages) == 1
-            if self._may_share and is_one_page and len(parts_of(layout)) > 1:
+            is_one_pass = not self._runtime.framing.augments(layout.source_hw, still=frame.still)
+            if self._may_share and is_one_page and is_one_pass and len(parts_of(layout)) > 1:
                 raise ShareOut(layout)
             return layout
 

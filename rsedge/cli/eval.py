@@ -51,6 +51,7 @@ def _parse_renames(ctx: click.Context, param: click.Parameter, texts: tuple[str,
 @options.device_option
 @options.imgsz_option
 @options.tile_option
+@options.tta_option
 @options.bands_option
 @options.suppression_options
 @options.json_option

@@ -11,7 +11,7 @@ _HEADINGS = {
     "Accuracy check": "--calib --method --max-drop --check",
     "Network": "--arch --activation --attention --prune --anchors --box-loss",
     "Recipe": "--recipe --crop --lr --overhead --augment --validate-every --patience --seed",
-    "Model input": "--imgsz --tile --bands --names",
+    "Model input": "--imgsz --tile --tta --bands --names",
     "NMS": "--nms --overlap --sigma --nms-threshold --class-agnostic --max-detections",
     "Hardware": "--device --batch --workers --cluster",
 }

@@ -73,6 +73,11 @@ tile_option = click.option(
     default=None,
     help="Cut pictures into tiles at full resolution.  [default: where the size needs it]",
 )
+tta_option = click.option(
+    "--tta/--no-tta",
+    default=None,
+    help="Also detect in mirrored and rescaled copies: slower, and more accurate.  [default: photos, under auto]",
+)
 bands_option = click.option(
     "--bands",
     callback=_parse_bands,
@@ -135,6 +140,7 @@ def runtime_options(command: Command) -> Command:
         conf_option,
         imgsz_option,
         tile_option,
+        tta_option,
         bands_option,
         classes_option,
     )

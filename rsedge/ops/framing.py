@@ -1,9 +1,9 @@
-"""Deciding how the network sees a picture: at what size, and whole or in tiles."""
+"""Deciding how the network sees a picture: at what size, whole or in tiles, and how often."""
 
 import logging
 import math
 from numbers import Integral
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from rsedge.errors import InputError
 from rsedge.model import MAX_SIDE, ModelInfo
@@ -22,22 +22,35 @@ _FIRST_SIZES = (1, 1.5)
 _MAX_WHOLE, _TILE = 3, 1.5
 _MAX_ENLARGEMENT = 2
 _NOTABLE_SHRINK = 2
+# Test-time augmentation: the further passes, as multiples of the chosen size, and whether each is mirrored.
+_TTA = ((0.5, False), (0.8, True), (1.27, True))
+_MAX_TTA_PIXELS = 8192 * 8192  # by default, which takes in any camera's photo, and leaves mosaics their speed
+
+
+class Pass(NamedTuple):
+    layout: Layout
+    mirrored: bool = False
 
 
 class Framing:
     """`imgsz` is the input's longer side or its exact size. `tile=None` then tiles only stills far above that size.
 
     Under "auto", a model that knows its `object_sizes` is given a size for each picture, through `layout_at`.
-    `max_side` is the longest input that its runner takes.
+    `tta=None` then gives stills several `passes`. `max_side` is the longest input that its runner takes.
     """
 
     def __init__(
-        self, info: ModelInfo, imgsz: Imgsz = None, tile: bool | None = None, max_side: int = MAX_SIDE
+        self,
+        info: ModelInfo,
+        imgsz: Imgsz = None,
+        tile: bool | None = None,
+        tta: bool | None = None,
+        max_side: int = MAX_SIDE,
     ) -> None:
         asked = None if imgsz is None or (isinstance(imgsz, str) and imgsz == "auto") else _checked_sides(info, imgsz)
         sides = asked or info.input_hw or (info.imgsz,)
         self.object_sizes = None if asked or info.input_hw or tile else info.object_sizes
-        self.info = info
+        self.info, self.tta = info, tta
         self._fixed_hw = info.input_hw or ((sides[0], sides[1]) if len(sides) == 2 else None)
         self._long_side = max(sides)
         self._max_whole = min(max_side, _MAX_WHOLE * info.imgsz)
@@ -71,6 +84,22 @@ class Framing:
             layout = self._new_layout(source_hw, still)
             self._latest = {(source_hw, still): layout}
         return layout
+
+    def augments(self, source_hw: tuple[int, int], *, still: bool) -> bool:
+        if self.tta is not None:
+            return self.tta
+        return still and self.object_sizes is not None and math.prod(source_hw) <= _MAX_TTA_PIXELS
+
+    def passes(self, layout: Layout, *, still: bool) -> list[Pass]:
+        """A small network's errors depend on where objects fall on its grid, so other passes make different ones."""
+        hw, own = layout.source_hw, Pass(layout)
+        if not self.augments(hw, still=still):
+            return [own]
+        if self.object_sizes is None:
+            return [own, Pass(layout, mirrored=True)]
+        longest = math.inf if layout.tiles else self._max_whole
+        sizes = ((self.allowed_size(hw, min(factor * layout.imgsz, longest)), mirror) for factor, mirror in _TTA)
+        return list(dict.fromkeys([own, *(Pass(self.layout_at(hw, size), mirror) for size, mirror in sizes)]))
 
     def _new_layout(self, source_hw: tuple[int, int], still: bool) -> Layout:
         tile = (still and should_tile(source_hw, self._long_side)) if self._tile is None else self._tile

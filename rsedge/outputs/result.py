@@ -22,6 +22,7 @@ class Result:
     view: "GroundView | None" = None  # how the picture lies on the ground, where that is known
     tally: "Tally | None" = None  # under tracking, the counts so far
     withdrawn: tuple[int, ...] = ()  # track ids that no longer count as objects, unless they appear again
+    passes: int = 1  # of the network, whose detections were fused
 
     @property
     def image(self) -> Image:

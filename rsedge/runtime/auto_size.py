@@ -143,11 +143,14 @@ class SizeFollower:
         self._seconds_per_pixel = self._seconds_per_pixel or min(
             timeit.repeat(lambda: probe(timed), number=1, repeat=3)
         ) / _pixels(timed)
-        while _pixels(framing.layout_at(hw, size)) * self._seconds_per_pixel > _LIVE_FRAME_S:
+        while self._work(framing.layout_at(hw, size)) * self._seconds_per_pixel > _LIVE_FRAME_S:
             if (smaller := framing.allowed_size(hw, size / _NEAR)) >= size:
                 break
             size = smaller
         return size
+
+    def _work(self, layout: Layout) -> int:
+        return sum(_pixels(each.layout) for each in self._framing.passes(layout, still=False))
 
 
 def _is_near(size: int, other: int) -> bool:

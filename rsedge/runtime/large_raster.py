@@ -40,6 +40,10 @@ def is_read_in_windows(layout: Layout) -> bool:
     return math.prod(layout.source_hw) > _MAX_IN_MEMORY_PIXELS
 
 
+def detection_limit(layout: Layout, suppression: Suppression) -> int:
+    return min(MAX_BOXES, suppression.max_detections * (len(layout.views) if is_read_in_windows(layout) else 1))
+
+
 def from_the_top(layout: Layout) -> list[View]:
     return sorted(layout.views, key=lambda view: view.source[1])
 
@@ -105,7 +109,7 @@ class _Sweep:
         self._suppression = replace(suppression, max_detections=MAX_BOXES)
         self._as_it_is = whole_layout(layout.source_hw, layout.source_hw)
         self._margin = _MARGIN * layout.input_hw[0]
-        self._limit = suppression.max_detections * len(layout.views)
+        self._limit = detection_limit(layout, suppression)
         self._held, self._settled = [Detections.empty()], [Detections.empty()]
         self._settled_to = -math.inf  # boxes that end above this row are done
         self._truncated = False
@@ -119,7 +123,7 @@ class _Sweep:
         start, end = self._settled_to, top - self._margin
         if end <= start:
             return
-        held = _joined(self._held)
+        held = Detections.joined(self._held)
         found = apply_nms(
             held.boxes[None], held.scores[None, :, None], self._as_it_is, self._suppression, held.class_ids[None]
         )
@@ -130,11 +134,6 @@ class _Sweep:
 
     def finish(self) -> Detections:
         self.advance(math.inf)
-        found = _joined(self._settled)
+        found = Detections.joined(self._settled)
         best = np.argsort(-found.scores, kind="stable")[: self._limit]
         return replace(found.select(best), truncated=self._truncated or len(best) < len(found))
-
-
-def _joined(parts: list[Detections]) -> Detections:
-    boxes, scores, class_ids = map(np.concatenate, zip(*((p.boxes, p.scores, p.class_ids) for p in parts), strict=True))
-    return Detections(boxes, scores, class_ids)

@@ -22,10 +22,13 @@ from rsedge.model.catalogue import group_members
 from rsedge.model.suppression import checked_conf, suppression_for
 from rsedge.ops.class_groups import suppress_within_group
 from rsedge.ops.framing import Imgsz
+from rsedge.ops.fusion import fuse, voting_suppression
 from rsedge.ops.scaling import evidence_conf
 from rsedge.outputs.result import Result
 from rsedge.runtime.auto_size import LayoutOf, Probe, picture_layout
 from rsedge.runtime.batching import Batcher
+from rsedge.runtime.frame_job import FrameJob
+from rsedge.runtime.large_raster import detect_raster, detection_limit
 from rsedge.runtime.settings import Names, bands_for, class_ids_of, framing_for, model_for, with_groups
 from rsedge.runtime.stream import Stream
 from rsedge.sources import Source
@@ -48,6 +51,7 @@ _FIXED = (
     "device",
     "imgsz",
     "tile",
+    "tta",
     "nms",
     "overlap",
     "sigma",
@@ -57,34 +61,6 @@ _FIXED = (
     "names",
     "runner",
 )
-
-
-class _FrameJob:
-    """One frame's detections. If the size that was tried for it is also the one chosen, the work is not repeated."""
-
-    def __init__(
-        self, frame: Frame, detect: Callable[[Layout, Suppression], Detections], probe_suppression: Suppression
-    ) -> None:
-        self.frame, self._detect, self._probe_suppression = frame, detect, probe_suppression
-        self.layout: Layout | None = None
-        self._probed: dict[Layout, Detections] = {}
-
-    def probe(self, layout: Layout) -> Detections:
-        found = self._probed[layout] = self._detect(layout, self._probe_suppression)
-        return found
-
-    def detect(self, layout: Layout, suppression: Suppression) -> Detections:
-        found, probed = self._probed.get(layout) if self._probed else None, self._probe_suppression
-        # Weaker boxes never change stronger ones, so a higher threshold only leaves some out.
-        is_stricter = suppression.min_score >= probed.min_score
-        if (
-            found is not None
-            and not found.truncated
-            and is_stricter
-            and replace(suppression, min_score=probed.min_score) == probed
-        ):
-            return found.select(found.scores >= suppression.min_score)
-        return self._detect(layout, suppression)
 
 
 class Runtime:
@@ -102,6 +78,7 @@ class Runtime:
         conf: float | None = None,
         imgsz: Imgsz = "auto",
         tile: bool | None = None,
+        tta: bool | None = None,
         bands: Sequence[int] | None = None,
         classes: Iterable[str | int] | None = None,
         nms: Literal["soft", "hard", "none"] | None = None,
@@ -117,7 +94,7 @@ class Runtime:
         self.info = model.info
         self.class_names = model.info.class_names
         self.bands = bands_for(model.info, bands)
-        self.framing = framing_for(model, imgsz, tile)
+        self.framing = framing_for(model, imgsz, tile, False if tta is None and nms == "none" else tta)
         self.suppression = suppression_for(
             model.info, conf, nms, overlap, sigma, nms_threshold, max_detections, class_agnostic
         )
@@ -197,8 +174,7 @@ class Runtime:
         whole_groups: bool = False,
     ) -> Result:
         """With `whole_groups`, the result keeps the classes that one of `classes` may be mistaken for."""
-        job = _FrameJob(frame, self._detector(frame, report, throughput=False), self._probe_suppression)
-        return self._finish(job, layout_of, whole_groups)
+        return self._finish(self._job(frame, report, throughput=False), layout_of, whole_groups)
 
     def detect_frames(
         self,
@@ -221,13 +197,13 @@ class Runtime:
                 raise CancelledError
             report(what, done, total)
 
-        def started(frame: Frame) -> _FrameJob:
-            job = _FrameJob(frame, self._detector(frame, report_or_stop, throughput=True), self._probe_suppression)
+        def started(frame: Frame) -> FrameJob:
+            job = self._job(frame, report_or_stop, throughput=True)
             if layout_of and not frame.still:
                 job.layout = layout_of(frame, job.probe)
             return job
 
-        def detect(job: _FrameJob) -> Result | None:
+        def detect(job: FrameJob) -> Result | None:
             try:
                 return self._finish(job, layout_of, whole_groups)
             except InputError as error:
@@ -308,7 +284,7 @@ class Runtime:
 
     def _detect_pictures(self, pictures: list[Pixels], pose: "Pose | None") -> list[Detections]:
         self._check_open()
-        if self.framing.object_sizes is not None:
+        if self.framing.object_sizes is not None or self.framing.tta:
             frames = [Frame(0, 0.0, "", *size_of(each)[::-1], each, still=True) for each in pictures]
             layout_of = partial(self._layout_alone, pose=pose)
             results = (
@@ -335,29 +311,37 @@ class Runtime:
 
         return picture_layout(self.framing, frame, probe, resolution)
 
-    def _detector(
-        self, frame: Frame, report: ProgressFn, *, throughput: bool
-    ) -> Callable[[Layout, Suppression], Detections]:
-        def detect(layout: Layout, suppression: Suppression) -> Detections:
+    def _job(self, frame: Frame, report: ProgressFn, *, throughput: bool) -> FrameJob:
+        def detect(pixels: Pixels | Raster, layout: Layout, suppression: Suppression) -> Detections:
             self._check_open()
             # One camera's frame is answered soonest by all the cores. Enough cameras get through more with a core each.
             cameras, bulk = self._cameras, self.backends.throughput
             is_busy = cameras > max(1, 0.7 * (bulk.concurrency - 1))
             backend = bulk if throughput or is_busy else self.backends.for_views(len(layout.views))
-            if isinstance(frame.pixels, Raster):
-                from rsedge.runtime.large_raster import detect_raster
-
-                return detect_raster(frame.pixels, layout, backend, suppression, report=report)
+            if isinstance(pixels, Raster):
+                return detect_raster(pixels, layout, backend, suppression, report=report)
             if bulk.gpu and cameras > bulk.concurrency and len(layout.views) == 1:
-                return self._batcher.detect(frame.pixels, layout, suppression)
-            return backend.detect([frame.pixels], layout, suppression)[0]
+                return self._batcher.detect(pixels, layout, suppression)
+            return backend.detect([pixels], layout, suppression)[0]
 
-        return detect
+        is_augmented = self.framing.augments((frame.height, frame.width), still=frame.still)
+        probing = self._probe_suppression
+        return FrameJob(frame, detect, voting_suppression(probing) if is_augmented else probing)
 
-    def _finish(self, job: "_FrameJob", layout_of: LayoutOf | None, whole_groups: bool) -> Result:
-        layout = job.layout or (layout_of or self._layout_alone)(job.frame, job.probe)
-        found = self.reported(job.detect(layout, self.suppression_at(layout)), whole_groups)
-        return Result(job.frame, found, self.class_names, layout.tiles, layout.imgsz)
+    def _finish(self, job: FrameJob, layout_of: LayoutOf | None, whole_groups: bool) -> Result:
+        frame, layout = job.frame, job.layout or (layout_of or self._layout_alone)(job.frame, job.probe)
+        passes, suppression = self.framing.passes(layout, still=frame.still), self.suppression_at(layout)
+        if len(passes) == 1:
+            found = job.detect(passes[0], suppression)
+        else:
+            voting = voting_suppression(suppression)
+            if isinstance(frame.pixels, Raster):
+                suppression = replace(suppression, max_detections=detection_limit(layout, suppression))
+            scales = [each.layout.imgsz / max(layout.source_hw) for each in passes]
+            usual = self.info.object_sizes.usual if self.info.object_sizes else None
+            found = fuse([job.detect(each, voting) for each in passes], scales, usual, suppression)
+        found = self.reported(found, whole_groups)
+        return Result(frame, found, self.class_names, layout.tiles, layout.imgsz, passes=len(passes))
 
     def reported(self, found: Detections, whole_groups: bool = False) -> Detections:
         """What is left to report of the results of NMS."""

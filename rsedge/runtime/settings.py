@@ -35,12 +35,12 @@ def model_for(model: str | os.PathLike[str] | Model | None, names: Names | None,
     return load_model(Path(model), names)
 
 
-def framing_for(model: Model, imgsz: Imgsz, tile: bool | None) -> Framing:
+def framing_for(model: Model, imgsz: Imgsz, tile: bool | None, tta: bool | None) -> Framing:
     if not isinstance(model, Engine):
-        return Framing(model.info, imgsz, tile)
+        return Framing(model.info, imgsz, tile, tta)
     profile = model.manifest.profile
     info = model.info if profile.flexible else replace(model.info, object_sizes=None)
-    return Framing(info, imgsz, tile, max_side=min(profile.input_hw))
+    return Framing(info, imgsz, tile, tta, max_side=min(profile.input_hw))
 
 
 def bands_for(info: ModelInfo, bands: Sequence[int] | None) -> Sequence[int] | None:

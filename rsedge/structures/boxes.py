@@ -16,7 +16,7 @@ class Overlaps(NamedTuple):
     second: NDArray[np.intp]
     iou: NDArray[np.float64]
 
-    def select(self, which: NDArray[np.bool_]) -> "Overlaps":
+    def select(self, which: NDArray[np.bool_] | NDArray[np.intp]) -> "Overlaps":
         return Overlaps(self.first[which], self.second[which], self.iou[which])
 
 

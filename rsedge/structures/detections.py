@@ -60,6 +60,12 @@ class Detections:
     def empty(cls) -> "Detections":
         return cls(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int32))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
+        """Their boxes, scores and classes, one part after another."""
+        boxes, scores, class_ids = zip(*((part.boxes, part.scores, part.class_ids) for part in parts), strict=True)
+        return cls(np.concatenate(boxes), np.concatenate(scores), np.concatenate(class_ids))
+
     def __len__(self) -> int:
         return len(self.scores)
 

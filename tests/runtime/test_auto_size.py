@@ -89,7 +89,7 @@ def test_the_choice_does_not_depend_on_the_threshold_or_on_an_earlier_picture():
 @pytest.mark.parametrize("conf", [None, 0.6, 1.0])
 def test_a_picture_at_a_good_size_goes_through_the_network_once(conf):
     runner, (_, image) = SizedRunner(), scene((192, 256), 16)
-    with runtime_for(runner, conf=conf) as runtime, runtime_for(imgsz=256, conf=conf) as fixed:
+    with runtime_for(runner, conf=conf, tta=False) as runtime, runtime_for(imgsz=256, conf=conf) as fixed:
         assert np.array_equal(runtime.detect(image).boxes, fixed.detect(image).boxes)
     assert len(runner.pixels) == 1
 
@@ -108,7 +108,7 @@ def test_a_larger_size_is_taken_only_if_it_shows_as_much_and_is_then_not_run_aga
             return Predictions(boxes, scores * (0.8 if image.shape[1] > 384 else 1))
 
     frame, sharp, soft = replace(video([20], hw=(540, 960))[0], still=True), SizedRunner(), SoftRunner()
-    with runtime_for(sharp) as of_sharp, runtime_for(soft) as of_soft:
+    with runtime_for(sharp, tta=False) as of_sharp, runtime_for(soft, tta=False) as of_soft:
         assert of_sharp.detect_frame(frame).imgsz > of_soft.detect_frame(frame).imgsz == 384
     assert len(sharp.pixels) == len(soft.pixels) == 2
 

@@ -53,10 +53,9 @@ def export_run(folder: Path, state: RunState, dataset: Dataset, device: torch.de
     logger.info("Choosing soft-NMS's sigma and measuring INT8 ranges")
     info = replace(info, sigma=compare_suppression(network, info, dataset).sigma)
     info = replace(info, object_sizes=object_sizes(dataset.split("train"), state.recipe, len(state.class_names)))
+    # The threshold is chosen for video, which gets one pass. It also steers --imgsz auto, and so the mAP.
+    info = replace(info, conf=validate(network, info, dataset, tta=False).best_conf or info.conf)
     scores = validate(network, info, dataset)
-    if scores.best_conf and scores.best_conf != info.conf:
-        info = replace(info, conf=scores.best_conf)
-        scores = validate(network, info, dataset)  # the threshold also steers --imgsz auto, and so the mAP
     outcome = {"steps": state.step, "epoch": state.best()["epoch"], "map": scores.map, "map50": scores.map50}
     graph = to_onnx(network)
     info = store_ranges(graph, replace(info, training=info.training | outcome), dataset)

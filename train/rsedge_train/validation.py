@@ -40,8 +40,8 @@ def runtime_for(network: Detector, info: ModelInfo, **options: Any) -> Runtime:
     )
 
 
-def validate(network: Detector, info: ModelInfo, dataset: Dataset) -> Scores:
-    with runtime_for(network, info, conf=EVAL_CONF) as runtime:
+def validate(network: Detector, info: ModelInfo, dataset: Dataset, tta: bool | None = None) -> Scores:
+    with runtime_for(network, info, conf=EVAL_CONF, tta=tta) as runtime:
         return evaluate(runtime, dataset)
 
 

@@ -14,8 +14,8 @@ from rsedge.model import Model
 _MAX_STREAMS = 8  # each has its own buffers and frames in flight, and one decoder feeds no more than this
 
 # Past either limit the size used longest ago is unloaded. It comes back from the disk cache if it is needed again.
-_MAX_SIZES = 12
-_MAX_PIXELS = 3 * 1920 * 1088
+_MAX_SIZES = 16
+_MAX_PIXELS = 2 * 3840 * 3200  # room for every pass over a photo that is seen whole
 
 _clock = count()
 
