@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
 from rsedge.errors import InputError
 from rsedge.sources.names import normalized, public_name
@@ -73,18 +73,9 @@ class Publisher:
         self._is_up: bool | None = None
         self.has_connected = self._closed = False
         self.failures: list[str] = []  # the distinct causes of the latest outage
-        self._client = client = Client(CallbackAPIVersion.VERSION2, f"rsedge{uuid.uuid4().hex[:16]}")
-        if place.login:
-            client.username_pw_set(*place.login)
-        if place.tls:
-            client.tls_set()
-        client.on_connect, client.on_publish = self._on_connect, self._on_publish
-        client.on_disconnect = self._on_disconnect
-        # paho passes no error, but calls this from the block that caught it.
-        client.on_connect_fail = lambda *details: self._on_down(_cause_of(sys.exc_info()[1], place.tls))
-        client.reconnect_delay_set(1, 2)
-        client.connect_async(place.host, place.port, _KEEP_ALIVE_S)
-        client.loop_start()
+        self.refusal: str | None = None  # the latest reason that the broker gave for dropping a message
+        self._in_flight = _IN_FLIGHT
+        self._connect(MQTTProtocolVersion.MQTTv5)  # earlier versions confirm a message that the broker drops
         threading.Thread(target=self._publish_waiting, name="rsedge-mqtt", daemon=True).start()
 
     def send(self, message: bytes) -> None:
@@ -118,6 +109,21 @@ class Publisher:
         self._client.disconnect()  # its thread then ends, though an attempt to connect may take seconds to fail
         return lost
 
+    def _connect(self, protocol: MQTTProtocolVersion) -> None:
+        place = self._address
+        self._client = client = Client(CallbackAPIVersion.VERSION2, f"rsedge{uuid.uuid4().hex[:16]}", protocol=protocol)
+        if place.login:
+            client.username_pw_set(*place.login)
+        if place.tls:
+            client.tls_set()
+        client.on_connect, client.on_publish = self._on_connect, self._on_publish
+        client.on_disconnect = self._on_disconnect
+        # paho passes no error, but calls this from the block that caught it.
+        client.on_connect_fail = lambda *details: self._on_down(_cause_of(sys.exc_info()[1], place.tls))
+        client.reconnect_delay_set(1, 2)
+        client.connect_async(place.host, place.port, _KEEP_ALIVE_S)
+        client.loop_start()
+
     def _publish_waiting(self) -> None:
         while (message := self._next_due()) is not None:
             self._client.publish(self._address.topic, message, qos=1)  # paho sends it again after a reconnection
@@ -125,7 +131,7 @@ class Publisher:
     def _next_due(self) -> bytes | None:
         with self._changed:
             while not self._closed:
-                is_ready = self._is_up and self._waiting and self._unconfirmed < _IN_FLIGHT
+                is_ready = self._is_up and self._waiting and self._unconfirmed < self._in_flight
                 if is_ready and (now := time.monotonic()) >= self._send_at:
                     message = self._waiting.popleft()
                     self._waiting_bytes -= len(message)
@@ -136,10 +142,17 @@ class Publisher:
         return None
 
     def _on_connect(self, client: Client, data: Any, flags: Any, reason: Any, properties: Any) -> None:
+        is_older = reason == "Unsupported protocol version" and client.protocol == MQTTProtocolVersion.MQTTv5
+        with self._changed:
+            if is_older and not (self.has_connected or self._closed):
+                client.on_disconnect = None
+                client.disconnect()
+                return self._connect(MQTTProtocolVersion.MQTTv311)
         if reason.is_failure:
             return self._on_down(f"it refuses: {reason}")
         logger.info("Publishing finds to %s", self.name)
         with self._changed:
+            self._in_flight = min(_IN_FLIGHT, getattr(properties, "ReceiveMaximum", _IN_FLIGHT))  # paho ignores it
             if self._is_up is False:
                 self._send_at = time.monotonic() + _SETTLE_S
             self._is_up = self.has_connected = True
@@ -159,8 +172,12 @@ class Publisher:
         if reason not in known:
             logger.warning("Cannot publish to %s (%s). Finds wait, and the attempts go on", self.name, reason)
 
-    def _on_publish(self, *details: Any) -> None:
+    def _on_publish(self, client: Client, data: Any, message_id: int, reason: Any, properties: Any) -> None:
+        if reason.is_failure and self.refusal != str(reason):
+            self.refusal = str(reason)
+            logger.warning("%s drops finds (%s). Check its access list for this topic", self.name, reason)
         with self._changed:
+            self._dropped += reason.is_failure
             self._unconfirmed -= 1
             self._confirmed += 1
             self.failures = []

@@ -46,7 +46,8 @@ class MqttOutput:
             return _FILE_PATIENCE_S if self._publisher.has_connected and not self._live else _PATIENCE_S
 
         if lost := self._publisher.close(patience_s):
-            cause = f" ({self._publisher.failures[-1]})" if self._publisher.failures else ""
+            latest = self._publisher.failures[-1] if self._publisher.failures else self._publisher.refusal
+            cause = f" ({latest})" if latest else ""
             raise RsedgeError(
                 f"{lost:,} of {self._count:,} finds did not reach {self._publisher.name}{cause}. Check the broker and "
                 "the login. A .geojson or .jsonl output keeps them all"

@@ -1,6 +1,7 @@
 """Finds to a real MQTT broker, and video only around them."""
 
 import base64
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -133,6 +134,41 @@ def test_a_run_ends_though_the_broker_takes_the_login_and_hangs_up_on_each_find(
 
         with pytest.raises(RsedgeError, match="1 of 1 finds did not reach"):
             ending.result(timeout=20)
+
+
+def test_finds_that_the_access_list_forbids_are_an_error(tmp_path, caplog):
+    (tmp_path / "access").write_text("user pilot\ntopic read drone/finds\n")
+
+    with (
+        Broker(tmp_path, settings=[f"acl_file {tmp_path / 'access'}"]) as broker,
+        pytest.raises(RsedgeError, match=r"2 of 2 finds did not reach .*\(Not authorized\)"),
+    ):
+        write_all(MqttOutput(broker.url, live=False), [seeing(1, 2)])
+
+    assert caplog.text.count("Check its access list") == 1
+
+
+def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(caplog):
+    def serve():
+        for level, code in ((5, 1), (4, 0)):  # CONNACK's 1 refuses the version
+            connection = server.accept()[0]
+            with connection:
+                assert connection.recv(1024).partition(b"MQTT")[2][0] == level
+                connection.sendall(bytes([0x20, 2, 0, code]))
+                if not code:
+                    published = connection.recv(1024).partition(b"finds")[2]
+                    connection.sendall(b"\x40\x02" + published[:2])
+                    connection.recv(1024)
+        return published[2:]
+
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as pool:
+        server.settimeout(10)
+        served = pool.submit(serve)
+        publisher = publishing.Publisher(f"mqtt://127.0.0.1:{server.getsockname()[1]}")
+        publisher.send(b"a car")
+
+        assert (publisher.close(lambda: 10), served.result()) == (0, b"a car")
+    assert "Cannot publish" not in caplog.text
 
 
 @pytest.mark.parametrize(
