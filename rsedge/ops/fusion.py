@@ -57,8 +57,9 @@ def fuse(
 def _cluster(found: Detections, suppression: Suppression) -> tuple[Indices, Indices, Indices]:
     """Each object's best box; then all the boxes that count, and the object that each belongs to."""
     boxes, scores, groups = found.boxes, found.scores, found.class_ids * (not suppression.class_agnostic)
-    is_hard = suppression.method == "hard"
-    overlap, threshold = (suppression.overlap, suppression.threshold) if is_hard else ("iou", _SAME_IOU)
+    # A looser rule would leave an object's boxes from different passes apart, each too weak to report.
+    is_stricter = suppression.method == "hard" and suppression.threshold < _SAME_IOU
+    overlap, threshold = (suppression.overlap, suppression.threshold) if is_stricter else ("iou", _SAME_IOU)
     leaders, _ = soft_nms(boxes, scores, groups, min_score=0, method="hard", overlap=overlap, threshold=threshold)
 
     voters = np.setdiff1d(np.flatnonzero(scores >= _MIN_VOTE), leaders, assume_unique=True)

@@ -22,13 +22,12 @@ from rsedge.model.catalogue import group_members
 from rsedge.model.suppression import checked_conf, suppression_for
 from rsedge.ops.class_groups import suppress_within_group
 from rsedge.ops.framing import Imgsz
-from rsedge.ops.fusion import fuse, voting_suppression
 from rsedge.ops.scaling import evidence_conf
 from rsedge.outputs.result import Result
 from rsedge.runtime.auto_size import LayoutOf, Probe, picture_layout
 from rsedge.runtime.batching import Batcher
 from rsedge.runtime.frame_job import FrameJob
-from rsedge.runtime.large_raster import detect_raster, detection_limit
+from rsedge.runtime.large_raster import detect_raster
 from rsedge.runtime.settings import Names, bands_for, class_ids_of, framing_for, model_for, with_groups
 from rsedge.runtime.stream import Stream
 from rsedge.sources import Source
@@ -90,11 +89,13 @@ class Runtime:
         names: Names | None = None,
         runner: Callable[[Model], Runner] | None = None,
     ) -> None:
+        if tta and nms == "none":
+            raise InputError("--tta merges overlapping boxes, and --nms none keeps them all. Leave one of them out")
         model = model_for(model, names)
         self.info = model.info
         self.class_names = model.info.class_names
         self.bands = bands_for(model.info, bands)
-        self.framing = framing_for(model, imgsz, tile, False if tta is None and nms == "none" else tta)
+        self.framing = framing_for(model, imgsz, tile, False if nms == "none" else tta)
         self.suppression = suppression_for(
             model.info, conf, nms, overlap, sigma, nms_threshold, max_detections, class_agnostic
         )
@@ -324,24 +325,13 @@ class Runtime:
                 return self._batcher.detect(pixels, layout, suppression)
             return backend.detect([pixels], layout, suppression)[0]
 
-        is_augmented = self.framing.augments((frame.height, frame.width), still=frame.still)
-        probing = self._probe_suppression
-        return FrameJob(frame, detect, voting_suppression(probing) if is_augmented else probing)
+        return FrameJob(frame, self.framing, detect, self._probe_suppression)
 
     def _finish(self, job: FrameJob, layout_of: LayoutOf | None, whole_groups: bool) -> Result:
-        frame, layout = job.frame, job.layout or (layout_of or self._layout_alone)(job.frame, job.probe)
-        passes, suppression = self.framing.passes(layout, still=frame.still), self.suppression_at(layout)
-        if len(passes) == 1:
-            found = job.detect(passes[0], suppression)
-        else:
-            voting = voting_suppression(suppression)
-            if isinstance(frame.pixels, Raster):
-                suppression = replace(suppression, max_detections=detection_limit(layout, suppression))
-            scales = [each.layout.imgsz / max(layout.source_hw) for each in passes]
-            usual = self.info.object_sizes.usual if self.info.object_sizes else None
-            found = fuse([job.detect(each, voting) for each in passes], scales, usual, suppression)
-        found = self.reported(found, whole_groups)
-        return Result(frame, found, self.class_names, layout.tiles, layout.imgsz, passes=len(passes))
+        layout = job.layout or (layout_of or self._layout_alone)(job.frame, job.probe)
+        passes = job.passes(layout)
+        found = self.reported(job.detect(passes, self.suppression_at(layout)), whole_groups)
+        return Result(job.frame, found, self.class_names, layout.tiles, layout.imgsz, passes=len(passes))
 
     def reported(self, found: Detections, whole_groups: bool = False) -> Detections:
         """What is left to report of the results of NMS."""

@@ -1,5 +1,7 @@
 """One video stream's packets, as upright pictures that say whether they are damaged."""
 
+import logging
+
 import av
 import numpy as np
 from av.packet import Packet
@@ -13,6 +15,8 @@ from rsedge.sources.nal_units import UnitChecker
 from rsedge.sources.nvdec import is_nv12_on_gpu, pixels_on_gpu
 from rsedge.sources.source import DecodedFrame
 from rsedge.structures.pixels import Pixels
+
+logger = logging.getLogger(__name__)
 
 _MAX_DAMAGED_RUN = 300  # a stream that never sends a key frame renews its picture in parts, within so many frames
 _MAX_REORDER = 64
@@ -36,6 +40,7 @@ class Decoder:
         self._follows_loss = False
         self._damaged_left = 0
         self._mirrored: bool | None = None  # known from the first whole frame on
+        self._has_deinterlaced = False
         self.losses = 0
 
     def note_loss(self) -> None:
@@ -81,6 +86,9 @@ class Decoder:
             frame = self._reformatter.reformat(frame, format=frame.sw_format.name)  # the stream has changed
         planes = deep_planes(frame, self._reformatter)
         pixels = pixels_of(frame, self._reformatter) if planes is None else self._stretch.apply(planes)
+        if interlaced and not self._has_deinterlaced:
+            self._has_deinterlaced = True
+            logger.info("This video is interlaced, so each frame is made from its top field")
         return upright(deinterlaced(pixels) if interlaced else pixels, rotation, mirrored=mirrored)
 
     def _has_begun(self, frame: VideoFrame) -> bool:

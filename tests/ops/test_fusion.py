@@ -88,6 +88,7 @@ def test_the_rules_of_nms_hold_across_passes():
     assert fused(found(a), found(other_class), class_agnostic=True).class_ids.tolist() == [0]
     assert len(fused(found(a), found(beside))) == 2
     assert len(fused(found(a), found(beside), method="hard", overlap="iou", threshold=0.3)) == 1
+    assert fused(found(a), found((1, 0, 11, 10, 0.9, 0)), method="hard", threshold=0.9).scores == pytest.approx([0.9])
 
 
 def test_a_list_is_flagged_only_where_a_limit_cost_objects():

@@ -7,11 +7,17 @@ import pytest
 
 from fixtures.clips import write_video
 from fixtures.tiffs import write_tiff
+from rsedge.backends.openvino import runner as openvino_runner
 from rsedge.backends.runner import Predictions
+from rsedge.errors import InputError
 from rsedge.imaging.frames import Frame
-from rsedge.ops.framing import Framing
+from rsedge.model import load_model
+from rsedge.ops.framing import Framing, Pass
 from rsedge.runtime import large_raster
+from rsedge.runtime.frame_job import FrameJob
 from rsedge.structures.boxes import iou
+from rsedge.structures.pixels import DeviceImage
+from rsedge.structures.suppression import Suppression
 from tests.ops.painted import paint
 from tests.runtime.test_auto_size import INFO, SizedRunner, runtime_for, scene
 
@@ -42,6 +48,29 @@ def test_by_default_only_photos_under_auto_get_several_passes(still, options, pa
 
     assert result.passes == passes
     assert_every_pass_saw(result.detections, boxes)
+
+
+def test_boxes_cannot_be_both_fused_and_all_kept():
+    with pytest.raises(InputError, match="Leave one of them out"):
+        runtime_for(tta=True, nms="none")
+
+
+@pytest.mark.parametrize("hw", [(2160, 3840), (3000, 4000), (4000, 4000)])
+def test_the_networks_for_one_photo_stay_loaded_together(hw):
+    framing = Framing(load_model("drone").info)
+
+    for size in (1920, 2560, 3200, 3840, 5120):
+        passes = framing.passes(framing.layout_at(hw, size), still=True)
+        shapes = {framing.layout_at(hw, framing.first_size(hw)).input_hw, *(each.layout.input_hw for each in passes)}
+        assert sum(map(np.prod, shapes)) <= openvino_runner._MAX_PIXELS
+
+
+def test_an_array_in_gpu_memory_gets_no_pass_twice():
+    frame = Frame(0, 0.0, "", 640, 360, DeviceImage(0, (360, 640), 1920), still=True)
+    framing = Framing(INFO, 640, tta=True)
+    layout = framing.layout((360, 640), still=True)
+
+    assert FrameJob(frame, framing, None, Suppression()).passes(layout) == [Pass(layout)]
 
 
 def test_a_mosaic_keeps_its_speed_unless_asked():

@@ -4,9 +4,10 @@ Each input shape gets a session of its own. There the arithmetic on shapes folds
 the CPU and a CUDA graph can capture a run; and cuDNN's plans, which a session holds for one shape only, are kept.
 """
 
+import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from rsedge.model.ort_errors import gist, is_ort_error
 from rsedge_calibration.session import session_options
 
 Shape = tuple[int, ...]
+
+logger = logging.getLogger(__name__)
 
 _OUTPUTS = ("boxes", "scores")
 _PROVIDER_OPTIONS = {
@@ -47,12 +50,15 @@ class OrtNetwork:
         return _Context(self, self._gpu.index, stream)
 
     def new_session(self, shape: Shape, stream: Any) -> Any:
-        if self.capturable:
-            with suppress(RunnerError):
-                return self._session(shape, stream, gpu_only=True)
-        session = self._session(shape, stream, gpu_only=False)
-        self.capturable = False
-        return session
+        if not self.capturable:
+            return self._session(shape, stream, gpu_only=False)
+        try:
+            return self._session(shape, stream, gpu_only=True)
+        except RunnerError as error:
+            session = self._session(shape, stream, gpu_only=False)
+            logger.info("ONNX Runtime will run without CUDA graphs, since it cannot stay on the GPU: %s", error)
+            self.capturable = False
+            return session
 
     def run_options(self, *, wait: bool) -> Any:
         options = self._ort.RunOptions()
@@ -123,7 +129,9 @@ class _Context:
         self._session = sessions[shape] = sessions.pop(shape, None) or self._network.new_session(shape, self._stream)
         for old in list(sessions)[:-1]:
             if len(sessions) > _MAX_SESSIONS or sum(map(math.prod, sessions)) > _MAX_SESSION_VALUES:
+                # A new session needs two runs before a capture, and finding its output shapes is the first.
                 del sessions[old]
+                self._output_shapes.pop(old, None)
 
     def _find_output_shapes(self) -> list[Shape]:
         """Only a run tells, for every model, how many boxes an input size gives."""

@@ -20,7 +20,7 @@ from rsedge_train.recipes import Augmentation, Recipe
 
 _MIN_WINDOWS = 4  # in a batch of the finish, for batch norm's sake
 _FINISH_GROWTH = 2  # of a window's side
-_ECHO_SPAN = 64  # new batches for each echo: so many steps apart that a model has forgotten the batch
+_ECHO_SPAN = 16  # recent batches to draw from, for each echo. They stay in the GPU's memory
 
 
 class Batch(NamedTuple):

@@ -59,7 +59,7 @@ def _send_as_analog(image: Image, rng: np.random.Generator) -> Image:
     smeared = np.asarray(cv2.blur(colour, (int(rng.integers(3, 8)), 2)))
     luma, ringing = cv2.blur(colour[..., 0], (int(rng.integers(1, 4)), 1)), rng.uniform(0, 1.5)
     smeared[..., 0] = cv2.addWeighted(luma, 1 + ringing, cv2.blur(luma, (5, 3)), -ringing, 0)
-    # The camera moved between the two fields. Each goes half of the way, so that the labels stay true.
+    # The camera moved between the two fields. They go opposite ways, so that the labels stay about true.
     for field, sign in (smeared[0::2], 1), (smeared[1::2], -1):
         field[:] = np.roll(field, sign * int(rng.integers(3)), axis=1)
     return np.asarray(cv2.cvtColor(smeared, cv2.COLOR_YCrCb2BGR))
