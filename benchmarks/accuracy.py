@@ -13,7 +13,7 @@ import tempfile
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 
@@ -28,23 +28,23 @@ _MAX_LOSS, _MAX_SLOWDOWN = 0.01, 1.1
 
 
 class Point(NamedTuple):
-    imgsz: int
+    label: str
     ms: float
     map: float
 
 
-def scores_of(model: str | None, imgsz: int | None, dataset: Dataset) -> Scores:
-    with Runtime(model, device="cpu", imgsz=imgsz, tile=False if imgsz else None, conf=EVAL_CONF) as runtime:
+def scores_of(model: str | None, imgsz: int | None, dataset: Dataset, tta: bool | None = None) -> Scores:
+    with Runtime(model, device="cpu", imgsz=imgsz, tile=False if imgsz else None, tta=tta, conf=EVAL_CONF) as runtime:
         return evaluate(runtime, dataset)
 
 
-def times_of(runs: list[tuple[str | None, int | None]], clip: Path, rounds: int) -> list[float]:
+def times_of(runs: list[dict[str, Any]], clip: Path, rounds: int) -> list[float]:
     """The runs take turns, so that a busy moment slows them all."""
 
-    def timed(model: str | None, imgsz: int | None) -> float:
-        return run_job(sys.executable, "benchmarks.rsedge_jobs", "video", model=model, clip=clip, imgsz=imgsz)["ms"]
+    def timed(options: dict[str, Any]) -> float:
+        return run_job(sys.executable, "benchmarks.rsedge_jobs", "video", clip=clip, **options)["ms"]
 
-    return list(map(statistics.median, zip(*([timed(*run) for run in runs] for _ in range(rounds)), strict=True)))
+    return list(map(statistics.median, zip(*([timed(run) for run in runs] for _ in range(rounds)), strict=True)))
 
 
 def resized(dataset: Dataset, factor: float, folder: Path) -> Dataset:
@@ -59,10 +59,15 @@ def resized(dataset: Dataset, factor: float, folder: Path) -> Dataset:
     return replace(dataset, splits={"val": [written(*each) for each in enumerate(dataset.split("val"))]})
 
 
-def auto_holds(name: str, auto: Scores, fixed: dict[int, Scores]) -> bool:
+def auto_holds(name: str, dataset: Dataset, fixed: dict[int, Scores]) -> bool:
+    """Judged at one pass, since fusing several would hide a bad choice of size."""
     best = max(fixed, key=lambda imgsz: fixed[imgsz].map)
-    figures = f"auto {100 * auto.map:.1f} (mAP50 {100 * auto.map50:.1f}), --imgsz {best} {100 * fixed[best].map:.1f}"
-    print(f"Pictures {name}: {figures}", flush=True)
+    default, auto = scores_of(None, None, dataset), scores_of(None, None, dataset, tta=False)
+    print(
+        f"Pictures {name}: default {100 * default.map:.1f}, with --no-tta {100 * auto.map:.1f}, "
+        f"--imgsz {best} {100 * fixed[best].map:.1f}",
+        flush=True,
+    )
     return auto.map >= fixed[best].map - _MAX_LOSS
 
 
@@ -73,7 +78,7 @@ def save_chart(lines: dict[str, list[Point]], path: Path) -> None:
     for name, points in lines.items():
         axes.plot([each.ms for each in points], [100 * each.map for each in points], marker="o", label=name)
         for each in points:
-            axes.annotate(str(each.imgsz), (each.ms, 100 * each.map), (5, -11), textcoords="offset points", size=8)
+            axes.annotate(each.label, (each.ms, 100 * each.map), (5, -11), textcoords="offset points", size=8)
     axes.margins(0.1)
     axes.set(xlabel="Milliseconds a frame, from video to detections", ylabel="mAP", xlim=0)
     axes.legend(loc="lower right", title="Points give --imgsz")
@@ -96,26 +101,30 @@ def main() -> None:
         runs.append((name, scored, str(Path(timed).resolve()), load_model(timed).info.imgsz))
     with Runtime(device="cpu") as runtime:
         chosen = statistics.mode(result.imgsz for result in runtime.stream(options.clip))
-    *times, auto_ms, chosen_ms = times_of(
-        [*(run[2:] for run in runs), (None, None), (None, chosen)], options.clip, options.rounds
-    )
+    timed_runs = [{"model": model, "imgsz": imgsz} for _, _, model, imgsz in runs]
+    at_default = [{"model": None} | each for each in ({"imgsz": None}, {"imgsz": chosen}, {"imgsz": None, "tta": True})]
+    *times, auto_ms, chosen_ms, tta_ms = times_of(timed_runs + at_default, options.clip, options.rounds)
 
     lines, own = defaultdict(list), {}
+
+    def add(name: str, label: str, ms: float, scores: Scores) -> None:
+        lines[name].append(Point(label, ms, scores.map))
+        print(f"{name:<20}{label:>6}{ms:8.1f} ms  mAP {100 * scores.map:.1f}, mAP50 {100 * scores.map50:.1f}")
+
     for (name, model, _, imgsz), ms in zip(runs, times, strict=True):
-        scores = scores_of(model, imgsz, dataset)
-        lines[name].append(Point(imgsz, ms, scores.map))
+        add(name, str(imgsz), ms, scores := scores_of(model, imgsz, dataset))
         own |= {imgsz: scores} if model == "drone" else {}
-        print(f"{name:<16}{imgsz:>6} px{ms:8.1f} ms  mAP {100 * scores.map:.1f}, mAP50 {100 * scores.map50:.1f}")
+    add("rsedge drone --tta", "auto", tta_ms, scores_of(None, None, dataset, tta=True))
     if options.chart:
         save_chart(lines, options.chart)
 
     print(f"The clip: auto {auto_ms:.2f} ms, and {chosen_ms:.2f} ms at its choice of {chosen}")
-    holds = [auto_ms <= _MAX_SLOWDOWN * chosen_ms, auto_holds("as they are", scores_of(None, None, dataset), own)]
+    holds = [auto_ms <= _MAX_SLOWDOWN * chosen_ms, auto_holds("as they are", dataset, own)]
     for name, factor in (("shrunk by 2", 0.5), ("enlarged by 3", 3)):
         with tempfile.TemporaryDirectory() as folder:
             other = resized(dataset, factor, Path(folder))
             fixed = {imgsz: scores_of(None, imgsz, other) for imgsz in _SIZES if imgsz >= 1280}
-            holds.append(auto_holds(name, scores_of(None, None, other), fixed))
+            holds.append(auto_holds(name, other, fixed))
     sys.exit(not all(holds))
 
 

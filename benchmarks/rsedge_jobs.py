@@ -29,12 +29,12 @@ def make_inputs(folder: str, seed: int, frames: int, model: str | None) -> dict:
         return {"classes": len(runtime.class_names), "description": runtime.description}
 
 
-def video(model: str | None, clip: str, save: bool = False, imgsz: int | None = _PEER_IMGSZ) -> dict:
+def video(model: str | None, clip: str, save: bool = False, imgsz: int | None = _PEER_IMGSZ, tta: bool = False) -> dict:
     from rsedge.app.job import Job
     from rsedge.sources import open_source
 
     targets = ["cars.mp4"] if save else []
-    with rsedge.Runtime(model, device="cpu", imgsz=imgsz) as runtime:
+    with rsedge.Runtime(model, device="cpu", imgsz=imgsz, tta=tta) as runtime:
         Job(open_source(clip), targets, max_frames=2).run(runtime)
         start = time.perf_counter()
         summary = Job(open_source(clip), targets).run(runtime)
