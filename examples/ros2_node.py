@@ -12,7 +12,7 @@ from contextlib import suppress
 import cv2
 import numpy as np
 import rclpy
-from rcl_interfaces.msg import SetParametersResult
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -51,8 +51,8 @@ class Detector(Node):
     def __init__(self, runtime: rsedge.Runtime) -> None:
         super().__init__("rsedge")
         self._runtime = runtime
-        telemetry = self.declare_parameter("telemetry", "").value or None
-        camera = Camera(fov=self.declare_parameter("fov", 0.0).value or None)
+        telemetry = self.declare_parameter("telemetry", "", ParameterDescriptor(read_only=True)).value or None
+        camera = Camera(fov=self.declare_parameter("fov", 0.0, ParameterDescriptor(read_only=True)).value or None)
         self.stream = rsedge.Stream(runtime, track=True, telemetry=telemetry, camera=camera)
         runtime.conf = self.declare_parameter("conf", runtime.conf).value
         self.add_on_set_parameters_callback(self._set)
@@ -81,7 +81,12 @@ def main() -> None:
     with rsedge.Runtime() as runtime:
         node = Detector(runtime)
         with node.stream, suppress(KeyboardInterrupt, ExternalShutdownException):
-            rclpy.spin(node)
+            try:
+                rclpy.spin(node)
+            except RuntimeError:
+                # SIGTERM shuts ROS down from another thread, so the picture in hand cannot be published.
+                if rclpy.ok():
+                    raise
 
 
 if __name__ == "__main__":

@@ -20,9 +20,11 @@ class Node:
     overrides = ()
 
     def __init__(self, name):
-        self.published = []
+        self.published, self.read_only = [], set()
 
-    def declare_parameter(self, name, default):
+    def declare_parameter(self, name, default, descriptor=None):
+        if descriptor and descriptor.read_only:
+            self.read_only.add(name)
         return Bag(value=dict(self.overrides).get(name, default))
 
     def add_on_set_parameters_callback(self, callback):
@@ -56,7 +58,7 @@ def example(monkeypatch):
     modules = {name: MagicMock() for name in ("rclpy", "rclpy.qos", "sensor_msgs.msg")} | {
         "rclpy.node": Bag(Node=Node),
         "rclpy.executors": Bag(ExternalShutdownException=Shutdown),
-        "rcl_interfaces.msg": Bag(SetParametersResult=Bag),
+        "rcl_interfaces.msg": Bag(ParameterDescriptor=Bag, SetParametersResult=Bag),
         "std_msgs.msg": Bag(String=Bag),
     }
     for name, module in modules.items():
@@ -83,6 +85,12 @@ def test_a_threshold_given_at_launch_is_used(example, monkeypatch):
     example["Detector"](runtime)
 
     assert runtime.conf == 0.75
+
+
+def test_parameters_that_are_read_once_cannot_be_set_later(example):
+    node = example["Detector"](Runtime(spot_model(), device="cpu"))
+
+    assert node.read_only == {"telemetry", "fov"}
 
 
 def test_a_picture_without_a_stamp_is_taken_as_new(example):
@@ -114,8 +122,17 @@ def test_an_unknown_encoding_is_named(example):
         example["pixels_of"](message_of(np.zeros((4, 6), np.uint8), "bayer_rggb8"))
 
 
-@pytest.mark.parametrize("ending", [KeyboardInterrupt, Shutdown])
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, Shutdown, RuntimeError("publisher's context is invalid")])
 def test_a_signal_ends_the_node_quietly(example, ending):
     example["rclpy"].spin.side_effect = ending
+    example["rclpy"].ok.return_value = False
 
     example["main"]()
+
+
+def test_a_failure_without_a_signal_is_raised(example):
+    example["rclpy"].spin.side_effect = RuntimeError("Failed to publish")
+    example["rclpy"].ok.return_value = True
+
+    with pytest.raises(RuntimeError, match="Failed to publish"):
+        example["main"]()
