@@ -236,7 +236,7 @@ def test_a_large_scene_is_shared_out_at_one_layout_and_gives_what_run_gives(
         return max(hw)
 
     monkeypatch.setattr(auto_size, "survey", survey_once)
-    options = "--imgsz", "auto", "--classes", "red", "--conf", "0.3"
+    options = "--imgsz", "auto", "--no-tta", "--classes", "red", "--conf", "0.3"
 
     batch(*options, model=model)
 
@@ -246,3 +246,15 @@ def test_a_large_scene_is_shared_out_at_one_layout_and_gives_what_run_gives(
     assert (out / "ortho.tif.jsonl").read_text() == (tmp_path / "run.jsonl").read_text().replace(f"{source}/", "")
     assert len(points(out / "map.geojson")) >= 32
     assert not list(out.glob(".rsedge/parts/*"))
+
+
+def test_a_scene_with_several_passes_stays_on_one_worker_and_gives_what_run_gives(batch, source, out, done, tmp_path):
+    (model := tmp_path / "spots.onnx").write_bytes(spot_model().content)
+    path = large_scene(source / "ortho.tif")
+
+    batch("--tta", model=model)
+
+    assert not [task for task in done if task.part is not None]
+    run("--source", path, "--model", model, *OPTIONS, "--tta", "--out", tmp_path / "run.jsonl")
+    assert (out / "ortho.tif.jsonl").read_text() == (tmp_path / "run.jsonl").read_text().replace(f"{source}/", "")
+    assert len(points(out / "map.geojson")) > 16

@@ -13,7 +13,7 @@ from tests.plugins.programs import INCLUDES, PLUGINS, ROOT, configure, run_progr
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the plain form is built only for x86")
 
 SOURCES = ROOT / "tests" / "plugins" / "cpu_digest.cpp", *(PLUGINS / "cpu").glob("*.cpp")
-CHECKS = "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
+CHECKS = "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"  # optimised, they compile for a minute
 AVX2 = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
