@@ -10,7 +10,7 @@ from rsedge.model import save_model
 from rsedge_train import build_model
 from rsedge_train.checkpoints import RunState
 from rsedge_train.export import describe_run
-from rsedge_train.pretrained import Pretrained, load_pretrained, recalibrate_batch_norm, transfer
+from rsedge_train.pretrained import Pretrained, equalise_filters, load_pretrained, recalibrate_batch_norm, transfer
 from rsedge_train.recipes import Recipe
 from tests.train.models import lively
 
@@ -89,3 +89,15 @@ def test_other_files_are_refused_by_name(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=name):
         load_pretrained(tmp_path / name)
+
+
+def test_equalised_filters_have_one_size_and_compute_the_same():
+    source, images = Pretrained(lively("aerial-n"), ()), torch.rand(1, 3, 64, 64)
+
+    model = equalise_filters(source).model
+
+    assert torch.allclose(model(images), source.model(images), atol=1e-3)
+    for block in model.body.stem, model.body.stage5.halve:
+        assert block.conv.weight.square().mean(dim=(1, 2, 3)).sqrt().tolist() == pytest.approx(
+            [0.1] * len(block.norm.bias)
+        )

@@ -26,7 +26,7 @@ from rsedge_train.data.scenes import ExtraData
 from rsedge_train.data.viewpoint import overhead_views
 from rsedge_train.models.detector import Detector
 from rsedge_train.planning import object_sizes
-from rsedge_train.pretrained import Pretrained, load_pretrained
+from rsedge_train.pretrained import Pretrained, equalise_filters, load_pretrained
 from rsedge_train.recipes import Augmentation, Recipe
 from rsedge_train.run_folder import BEST, LAST, MODEL
 from rsedge_train.teacher import imagenet_start
@@ -263,7 +263,7 @@ def main(name: str, data: Path, out: Path, init: str | None, imagenet: Path | No
     if imagenet:
         teachers_plan = plan._replace(recipe=teacher_recipe(plan.recipe))
         teacher = fit(teachers_plan, out / "teacher", imagenet_start(imagenet), export=False)
-    fit(plan, out / "run", load_pretrained(init) if init else None, teacher)
+    fit(plan, out / "run", equalise_filters(load_pretrained(init)) if init else None, teacher)
     model = load_model(out / "run" / MODEL)
     known = plan.object_sizes or model.info.object_sizes
     save_model(

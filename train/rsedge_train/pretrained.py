@@ -1,5 +1,6 @@
 """Starting from weights that were trained before."""
 
+import copy
 import logging
 import re
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from rsedge_train.onnx_graph import STORED_SUFFIX
 from rsedge_train.yolov5_import import import_yolov5
 
 logger = logging.getLogger(__name__)
+
+_FILTER_RMS = 0.1  # about where Muon and weight decay leave a filter in a long run
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +114,22 @@ def transfer(source: Pretrained, model: Detector, class_names: tuple[str, ...], 
         model.heads.copy_from(source.model.heads, {ours: each for ours, each in their_ids.items() if each is not None})
     logger.info("Took %.0f%% of the body's weights, %s the heads", 100 * share, "and" if heads_fit else "but not")
     return heads_fit
+
+
+@torch.no_grad()
+def equalise_filters(source: Pretrained) -> Pretrained:
+    """The same network, with every filter of one size. Folding leaves some 70 times as large as others, and a filter
+    under a batch norm learns at a pace that falls with its size.
+    """
+    model = copy.deepcopy(source.model)
+    for block in model.modules():
+        if isinstance(block, ConvBlock):
+            norm, gain = block.norm, _FILTER_RMS / block.conv.weight.square().mean(dim=(1, 2, 3)).sqrt().clamp(min=1e-4)
+            assert norm.running_mean is not None
+            block.conv.weight *= gain[:, None, None, None]
+            norm.running_mean *= gain
+            norm.weight /= gain
+    return Pretrained(model, source.class_names)
 
 
 @torch.no_grad()
