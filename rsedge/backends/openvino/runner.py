@@ -14,7 +14,7 @@ from rsedge.model import Model
 _MAX_STREAMS = 8  # each has its own buffers and frames in flight, and one decoder feeds no more than this
 
 # Past either limit the size used longest ago is unloaded. It comes back from the disk cache if it is needed again.
-_MAX_SIZES = 16
+_MAX_SIZES = 32
 _MAX_PIXELS = 3 * 3840 * 3840  # room for every pass over a photo, or each photo would load them all again
 
 _clock = count()
