@@ -128,7 +128,7 @@ def equalise_filters(source: Pretrained) -> Pretrained:
             assert norm.running_mean is not None
             block.conv.weight *= gain[:, None, None, None]
             norm.running_mean *= gain
-            norm.weight /= gain
+            norm.weight.div_(gain)
     return Pretrained(model, source.class_names)
 
 
